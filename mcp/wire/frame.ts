@@ -1,0 +1,184 @@
+/** One JSON-RPC message: its original text, which is what gets forwarded, and a view to route by. */
+import { elementsOf, type Path, replaceAt, sourceAt } from "./json_text.ts";
+
+/** The largest frame that Holdfast carries, in bytes. */
+export const MAX_FRAME_BYTES = 128 * 1024 * 1024;
+
+/** JSON-RPC's own error codes, then Holdfast's, which lie outside the reserved range. */
+export const ErrorCode = {
+  PARSE: -32700,
+  INVALID_REQUEST: -32600,
+  METHOD_NOT_FOUND: -32601,
+  INVALID_PARAMS: -32602,
+  INTERNAL: -32603,
+  /** The request may have run, and was not sent again. */
+  OUTCOME_UNKNOWN: -31001,
+  /** The request did not run. */
+  UNAVAILABLE: -31002,
+  TOO_LARGE: -31003,
+} as const;
+
+export type Id = string | number;
+
+/** `params` or `result`. Peers send anything here, so check a member's type before using it. */
+export interface Fields {
+  readonly [name: string]: unknown;
+  readonly _meta?: Readonly<Record<string, unknown>>;
+}
+
+export interface Message {
+  readonly id?: Id | null;
+  readonly method?: string;
+  readonly params?: Fields;
+  readonly result?: Fields;
+  readonly error?: { readonly code: number; readonly message: string; readonly data?: unknown };
+}
+
+export interface RequestFrame {
+  readonly kind: "request";
+  readonly text: string;
+  readonly id: Id;
+  readonly method: string;
+  readonly message: Message;
+}
+
+export interface NotificationFrame {
+  readonly kind: "notification";
+  readonly text: string;
+  readonly method: string;
+  readonly message: Message;
+}
+
+export interface ResponseFrame {
+  readonly kind: "response";
+  readonly text: string;
+  /** Null when the peer could not read the request's id. */
+  readonly id: Id | null;
+  readonly message: Message;
+}
+
+export interface BatchFrame {
+  readonly kind: "batch";
+  readonly text: string;
+  readonly parts: readonly SingleFrame[];
+}
+
+export type SingleFrame = RequestFrame | NotificationFrame | ResponseFrame;
+
+/** Invariant: `text` holds no line feed. */
+export type Frame = SingleFrame | BatchFrame;
+
+/** Text that is not a frame, with the error response that JSON-RPC prescribes for it. */
+export interface Malformed {
+  readonly kind: "malformed";
+  readonly text: string;
+  readonly answer: ResponseFrame;
+}
+
+/** Reads one line. Pass text from HTTP or a WebSocket through {@link oneLine} first. */
+export function parseFrame(text: string): Frame | Malformed {
+  let value: unknown;
+  try {
+    value = JSON.parse(text);
+  } catch {
+    // The parser's message quotes the input, which may hold a secret.
+    return malformed(text, null, ErrorCode.PARSE, "Parse error: the message is not valid JSON");
+  }
+  const frame = Array.isArray(value) ? toBatch(text, value) : toSingle(text, value);
+  if (frame) return frame;
+  const id = (value as Message | null)?.id;
+  const problem = "Invalid request: the message is not JSON-RPC 2.0";
+  return malformed(text, isId(id) ? id : null, ErrorCode.INVALID_REQUEST, problem);
+}
+
+/** Valid JSON has line breaks only between tokens, where a tab does as well; in a string, both are invalid. */
+export function oneLine(text: string): string {
+  return text.includes("\n") || text.includes("\r") ? text.trim().replace(/[\r\n]/g, "\t") : text;
+}
+
+/** A batch's messages, or the frame itself. */
+export function partsOf(frame: Frame): readonly SingleFrame[] {
+  return frame.kind === "batch" ? frame.parts : [frame];
+}
+
+export function isId(value: unknown): value is Id {
+  return typeof value === "string" || typeof value === "number";
+}
+
+export function request(id: Id, method: string, params?: Fields): RequestFrame {
+  return build({ id, method, params });
+}
+
+export function notification(method: string, params?: Fields): NotificationFrame {
+  return build({ method, params });
+}
+
+/** Answers `to` with `result`, which may be given as JSON text to keep it exact. */
+export function resultFor(to: RequestFrame, result: Fields | string): ResponseFrame {
+  return respond(
+    idSource(to),
+    "result",
+    typeof result === "string" ? result : JSON.stringify(result),
+  );
+}
+
+/** Answers `to`, or no request in particular, with an error. */
+export function errorFor(
+  to: RequestFrame | ResponseFrame | null,
+  code: number,
+  message: string,
+  data?: unknown,
+): ResponseFrame {
+  return respond(to ? idSource(to) : "null", "error", JSON.stringify({ code, message, data }));
+}
+
+/** The id exactly as its sender wrote it: a number may not survive parsing. */
+export function idSource(frame: RequestFrame | ResponseFrame): string {
+  const { id } = frame;
+  const exact = typeof id !== "number" || Number.isSafeInteger(id);
+  return exact ? JSON.stringify(id) : sourceAt(frame.text, ["id"])!;
+}
+
+/** `frame` with the value at `path`, if it has one, replaced by the JSON `source`. */
+export function rewrite<F extends SingleFrame>(frame: F, path: Path, source: string): F {
+  const text = replaceAt(frame.text, path, source);
+  if (text === frame.text) return frame;
+  return toSingle(text, assign(frame.message, path, JSON.parse(source))) as F;
+}
+
+function assign(target: unknown, [key, ...rest]: Path, value: unknown): unknown {
+  const members = target as Record<string, unknown>;
+  return { ...members, [key]: rest.length ? assign(members[key], rest, value) : value };
+}
+
+function build<F extends SingleFrame>(members: Message): F {
+  const message = { jsonrpc: "2.0", ...members };
+  return toSingle(JSON.stringify(message), message) as F;
+}
+
+function respond(id: string, member: "result" | "error", source: string): ResponseFrame {
+  return parseFrame(`{"jsonrpc":"2.0","id":${id},"${member}":${source}}`) as ResponseFrame;
+}
+
+function malformed(text: string, id: Id | null, code: number, message: string): Malformed {
+  return { kind: "malformed", text, answer: build({ id, error: { code, message } }) };
+}
+
+function toSingle(text: string, value: unknown): SingleFrame | undefined {
+  if ((value as { jsonrpc?: unknown } | null)?.jsonrpc !== "2.0") return undefined;
+  const message = value as Message;
+  const { id, method } = message;
+  if (typeof method === "string") {
+    if (isId(id)) return { kind: "request", text, id, method, message };
+    if (id === undefined) return { kind: "notification", text, method, message };
+  } else if (message.result !== undefined || message.error !== undefined) {
+    return { kind: "response", text, id: isId(id) ? id : null, message };
+  }
+}
+
+function toBatch(text: string, values: unknown[]): BatchFrame | undefined {
+  const parts = elementsOf(text).map((source, index) => toSingle(source, values[index]));
+  if (parts.length && parts.every((part) => part !== undefined)) {
+    return { kind: "batch", text, parts };
+  }
+}

@@ -1,0 +1,75 @@
+/** Newline-delimited framing, outbound: ordered, with one write for all that is waiting. */
+import type { Pressure } from "./channel.ts";
+import { Gate } from "./gate.ts";
+
+/** Waiting characters above which producers should pause. */
+const HIGH_WATER = 256 * 1024;
+const encoder = new TextEncoder();
+
+/** Writes all of `bytes`, or rejects. */
+export type Write = (bytes: Uint8Array) => Promise<void>;
+
+export class LineWriter<Line extends { readonly text: string }> {
+  readonly #write: Write;
+  readonly #onError: (error: unknown) => void;
+  readonly #progress = new Gate();
+  #waiting: Line[] = [];
+  #backlog = 0;
+  #writing = false;
+  #stopped = false;
+
+  constructor(write: Write, onError: (error: unknown) => void = () => {}) {
+    this.#write = write;
+    this.#onError = onError;
+  }
+
+  /** Characters accepted and not yet written. */
+  get backlog(): number {
+    return this.#backlog;
+  }
+
+  send(line: Line): void {
+    this.#waiting.push(line);
+    this.#backlog += line.text.length;
+    if (this.#writing || this.#stopped) return;
+    this.#writing = true;
+    // Waiting a microtask gathers all the lines that one read produced.
+    queueMicrotask(() => this.#drain());
+  }
+
+  ready(highWater = HIGH_WATER): Pressure {
+    return this.#backlog > highWater && !this.#stopped ? this.flushed() : undefined;
+  }
+
+  /** Resolves once all is written, or nothing more can be. */
+  async flushed(): Promise<void> {
+    while (this.#writing && !this.#stopped) await this.#progress.wait();
+  }
+
+  /** Writes no more, and returns the lines that the reader cannot have seen whole. */
+  stop(): Line[] {
+    this.#stopped = true;
+    this.#progress.open();
+    return this.#waiting.splice(0);
+  }
+
+  async #drain(): Promise<void> {
+    while (this.#waiting.length && !this.#stopped) {
+      const lines = this.#waiting;
+      this.#waiting = [];
+      let text = "";
+      for (const line of lines) text += line.text + "\n";
+      try {
+        await this.#write(encoder.encode(text));
+      } catch (error) {
+        // Any part of a failed write may have arrived, except its end.
+        this.#waiting.unshift(lines[lines.length - 1]);
+        this.#stopped = true;
+        this.#onError(error);
+      }
+      this.#backlog -= text.length - lines.length;
+    }
+    this.#writing = false;
+    this.#progress.open();
+  }
+}

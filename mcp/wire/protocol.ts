@@ -1,0 +1,103 @@
+/** The MCP vocabulary that Holdfast routes by. "Legacy" has `initialize`; "modern" has none. */
+import { type Fields, type Frame, type Id, isId, notification } from "./frame.ts";
+import type { NotificationFrame, RequestFrame, SingleFrame } from "./frame.ts";
+
+export const Method = {
+  INITIALIZE: "initialize",
+  INITIALIZED: "notifications/initialized",
+  DISCOVER: "server/discover",
+  PING: "ping",
+  CANCELLED: "notifications/cancelled",
+  PROGRESS: "notifications/progress",
+  SET_LEVEL: "logging/setLevel",
+  LOG: "notifications/message",
+  SUBSCRIBE: "resources/subscribe",
+  UNSUBSCRIBE: "resources/unsubscribe",
+  UPDATED: "notifications/resources/updated",
+  LISTEN: "subscriptions/listen",
+  ACKNOWLEDGED: "notifications/subscriptions/acknowledged",
+  LIST_ROOTS: "roots/list",
+  ROOTS_CHANGED: "notifications/roots/list_changed",
+} as const;
+
+/** Keys of `_meta`. */
+export const Meta = {
+  VERSION: "io.modelcontextprotocol/protocolVersion",
+  CAPABILITIES: "io.modelcontextprotocol/clientCapabilities",
+  LOG_LEVEL: "io.modelcontextprotocol/logLevel",
+  SUBSCRIPTION: "io.modelcontextprotocol/subscriptionId",
+  RELATED_TASK: "io.modelcontextprotocol/related-task",
+} as const;
+
+/** The capabilities that come with lists. */
+export const FEATURES = ["tools", "prompts", "resources"] as const;
+export type Feature = typeof FEATURES[number];
+
+/** Each list request, with the capability that offers it. */
+export const LISTS: ReadonlyMap<string, Feature> = new Map([
+  ["tools/list", "tools"],
+  ["prompts/list", "prompts"],
+  ["resources/list", "resources"],
+  ["resources/templates/list", "resources"],
+]);
+
+export type ServerCapabilities = { readonly [Name in Feature | "logging"]?: Fields };
+
+/** What a listen stream asks for, or was granted. */
+export type ListenFilter =
+  & { readonly [Name in Feature as `${Name}ListChanged`]?: boolean }
+  & { readonly resourceSubscriptions?: readonly string[] };
+
+const INERT: ReadonlySet<string> = new Set([
+  Method.INITIALIZE,
+  Method.DISCOVER,
+  Method.PING,
+  Method.SET_LEVEL,
+  Method.SUBSCRIBE,
+  Method.UNSUBSCRIBE,
+  Method.LISTEN,
+  ...LISTS.keys(),
+]);
+
+/** Whether a request may leave state in a server that recovery could not put back. */
+export function mayLeaveState(request: RequestFrame): boolean {
+  return !INERT.has(request.method);
+}
+
+/** The protocol version that a modern request carries; undefined for a legacy one. */
+export function modernVersion(frame: SingleFrame): string | undefined {
+  const version = frame.message.params?._meta?.[Meta.VERSION];
+  return typeof version === "string" ? version : undefined;
+}
+
+/** The request that `frame` cancels, if it is a cancellation. */
+export function cancelledId(frame: Frame): Id | undefined {
+  if (frame.kind !== "notification" || frame.method !== Method.CANCELLED) return undefined;
+  const id = frame.message.params?.requestId;
+  return isId(id) ? id : undefined;
+}
+
+/** The listen request whose stream carries `frame`, if any. */
+export function subscriptionId(frame: NotificationFrame): Id | undefined {
+  const id = frame.message.params?._meta?.[Meta.SUBSCRIPTION];
+  return isId(id) ? id : undefined;
+}
+
+export function cancellation(requestId: Id, reason: string): NotificationFrame {
+  return notification(Method.CANCELLED, { requestId, reason });
+}
+
+export function listChangedMethod(feature: Feature): string {
+  return `notifications/${feature}/list_changed`;
+}
+
+/** Tells a client that all it watches may have changed; on the stream of `listen`, if given. */
+export function changeNotices(filter: ListenFilter, listen?: Id): NotificationFrame[] {
+  const meta = listen === undefined ? undefined : { _meta: { [Meta.SUBSCRIPTION]: listen } };
+  const uris = Array.isArray(filter.resourceSubscriptions) ? filter.resourceSubscriptions : [];
+  return [
+    ...FEATURES.filter((feature) => filter[`${feature}ListChanged`])
+      .map((feature) => notification(listChangedMethod(feature), meta)),
+    ...uris.map((uri) => notification(Method.UPDATED, { uri, ...meta })),
+  ];
+}
