@@ -1,0 +1,64 @@
+/** Strict command-line parsing: what a command does not know, it refuses by name. */
+import { parseArgs } from "@std/cli/parse-args";
+
+export class UsageError extends Error {
+  override readonly name = "UsageError";
+}
+
+/** Each flag is a `switch`, takes one `value`, or may be repeated to make a `list`. */
+export type FlagKinds = Readonly<Record<string, "switch" | "value" | "list">>;
+
+export type Flags<Kinds extends FlagKinds> = {
+  [Name in keyof Kinds]: Kinds[Name] extends "switch" ? boolean
+    : Kinds[Name] extends "list" ? string[]
+    : string | undefined;
+};
+
+export interface Parsed<Kinds extends FlagKinds> {
+  readonly flags: Flags<Kinds>;
+  readonly operands: string[];
+  /** What follows `--`, untouched. */
+  readonly rest: string[];
+}
+
+export function parseFlags<const Kinds extends FlagKinds>(
+  args: readonly string[],
+  kinds: Kinds,
+  maxOperands = 0,
+): Parsed<Kinds> {
+  const named = (...wanted: string[]): string[] =>
+    Object.keys(kinds).filter((name) => wanted.includes(kinds[name]));
+  const split = args.includes("--") ? args.indexOf("--") : args.length;
+  const operands: string[] = [];
+  const parsed: Record<string, unknown> = parseArgs(args.slice(0, split), {
+    boolean: named("switch"),
+    string: named("value", "list"),
+    collect: named("list"),
+    unknown(arg: string): boolean {
+      // The value is left out: it may be a secret.
+      if (arg.startsWith("-")) {
+        throw new UsageError(`Unknown flag ${arg.split("=")[0]}. See --help.`);
+      }
+      if (operands.push(arg) > maxOperands) {
+        throw new UsageError(`Unexpected argument "${arg}". See --help.`);
+      }
+      return false;
+    },
+  });
+  for (const name of named("list")) parsed[name] ??= [];
+  for (const name of named("value", "list")) {
+    if ([parsed[name]].flat().includes("")) throw new UsageError(`--${name} needs a value`);
+  }
+  return { flags: parsed as Flags<Kinds>, operands, rest: args.slice(split + 1) };
+}
+
+/** Reads a whole number from `min` to `max`. `what` names it in the error. */
+export function parseInteger(what: string, text: string, min: number, max: number): number {
+  if (/^\d+$/.test(text) && Number(text) >= min && Number(text) <= max) return Number(text);
+  throw new UsageError(`${what} must be a whole number from ${min} to ${max}, not "${text}"`);
+}
+
+/** Reads `--port`. Zero, like no flag at all, asks for a free port. */
+export function parsePort(text: string | undefined): number {
+  return text === undefined ? 0 : parseInteger("--port", text, 0, 65535);
+}

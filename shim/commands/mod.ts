@@ -1,0 +1,60 @@
+/** Picks the command. Only `host` loads eagerly: every other import would be paid by every shim. */
+import { VERSION } from "../build.ts";
+import { DAEMON_FLAG, REAPER_FLAG } from "../program.ts";
+import { UsageError } from "./flags.ts";
+import * as host from "./host.ts";
+
+/** What each file in this folder that is a command exports. */
+interface Command {
+  readonly help: string;
+  run(args: string[]): Promise<void>;
+}
+
+const SUBCOMMANDS = new Map<string, () => Promise<Command>>([
+  ["status", () => import("./status.ts")],
+  ["logs", () => import("./logs.ts")],
+  ["restart", () => import("./restart.ts")],
+  ["stop", () => import("./stop.ts")],
+  ["login", () => import("./login.ts")],
+  ["logout", () => import("./logout.ts")],
+  ["adopt", () => import("./adopt.ts")],
+  ["release", () => import("./release.ts")],
+  ["serve", () => import("./serve.ts")],
+  ["acp", () => import("./acp.ts")],
+]);
+
+const HELP = `${host.help}
+
+Other uses, each with its own --help:
+
+  holdfast <url> [flags]        Connect a stdio client to a remote MCP server
+  holdfast login | logout       Sign in to a remote server, or forget its tokens
+  holdfast serve                Expose a stdio MCP server over Streamable HTTP
+  holdfast acp serve | connect  Run an ACP agent over WebSocket, or connect an editor to one
+  holdfast adopt | release      Put Holdfast into your editors' configs, or take it out
+  holdfast status               Show the daemon and its servers
+  holdfast logs [id]            Show a server's log, or the daemon's
+  holdfast restart [id]         Replace servers under their clients
+  holdfast stop                 Stop the daemon and its servers
+  holdfast --version`;
+
+export async function dispatch(args: string[]): Promise<void> {
+  if (args[0] === DAEMON_FLAG) return (await import("./daemon.ts")).run();
+  if (args[0] === REAPER_FLAG) return (await import("../process/reaper.ts")).runReaper();
+  const own = args.includes("--") ? args.slice(0, args.indexOf("--")) : args;
+  if (own.includes("--version")) return console.log(VERSION);
+  if (args.length === 0) throw new UsageError(`Nothing to do.\n\n${HELP}`);
+
+  const subcommand = SUBCOMMANDS.get(args[0]);
+  const remote = own === args && args.some((arg) => /^https?:\/\//i.test(arg));
+  const command = subcommand ? await subcommand() : remote ? await import("./remote.ts") : host;
+  if (own.includes("--help") || own.includes("-h")) {
+    return console.log(command === host ? HELP : command.help);
+  }
+  if (command === host && own === args && !args[0].startsWith("-")) {
+    throw new UsageError(
+      `Unknown command "${args[0]}". To host a server, write: holdfast -- ${args[0]}`,
+    );
+  }
+  await command.run(subcommand ? args.slice(1) : args);
+}

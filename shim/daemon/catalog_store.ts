@@ -1,0 +1,1 @@
+export function clearCatalogs(_folder: string): void {}

@@ -1,0 +1,87 @@
+/**
+ * What callers ask of a daemon. Shims and daemons of different releases meet here, so members are
+ * only ever added.
+ */
+import type { LossOptions } from "../../mcp/wire/channel.ts";
+
+/** How to start a client's server. It comes from that client's shim, and from nowhere else. */
+export interface LaunchSpec {
+  readonly command: string;
+  readonly args: readonly string[];
+  readonly cwd: string;
+  readonly env: Readonly<Record<string, string>>;
+  readonly umask?: number;
+}
+
+/** A server to host, and how. */
+export interface Hosting {
+  readonly spec: LaunchSpec;
+  /** Absolute paths whose changes restart the server. */
+  readonly watch: readonly string[];
+  readonly lazy: boolean;
+  readonly share: boolean;
+}
+
+export interface ServerStatus {
+  readonly id: string;
+  /** With whatever looks like a secret masked. */
+  readonly command: string;
+  readonly cwd: string;
+  /** Null while no process runs. */
+  readonly pid: number | null;
+  readonly mode: string;
+  readonly clients: number;
+  readonly calls: number;
+  readonly restarts: number;
+  /** For each shared server with the same command: what differs, by name. */
+  readonly apartFrom?: Readonly<Record<string, readonly string[]>>;
+}
+
+export interface DaemonStatus {
+  readonly pid: number;
+  readonly version: string;
+  readonly port: number;
+  readonly leading: boolean;
+  readonly uptimeSeconds: number;
+  readonly servers: readonly ServerStatus[];
+}
+
+/** Each call's parameters and result. */
+export interface Calls {
+  /** Lasts as long as its link. With `hosting`, the link then carries that server's frames. */
+  lease: [{ hosting?: Hosting; port?: number }, null];
+  /** A newer daemon asks for the lock. The link's end tells the old one to look who has it. */
+  yield: [{ version: string }, { ports: number[] }];
+  status: [null, DaemonStatus];
+  /** The daemon exits; the link ends when it has. */
+  stop: [null, null];
+  restart: [{ id?: string }, { restarted: string[] }];
+  /** See `shim/oauth/`. */
+  oauth: [unknown, unknown];
+}
+
+/** What a daemon tells the holder of a lease. */
+export interface LeaseEvent {
+  /** The hosted server's stderr. */
+  readonly stderr?: string;
+  /** Take new work to the daemon that now leads. */
+  readonly retire?: string;
+  /** The lease is over. */
+  readonly closed?: {
+    readonly reason: string;
+    readonly next: LossOptions["next"];
+    readonly unsent: boolean;
+  };
+}
+
+/** The daemon understood a call and declined it. */
+export class Refusal extends Error {
+  override readonly name = "Refusal";
+  /** This daemon no longer leads; the one that does may accept. */
+  readonly superseded: boolean;
+
+  constructor(message: string, superseded = false) {
+    super(message);
+    this.superseded = superseded;
+  }
+}

@@ -1,0 +1,152 @@
+/**
+ * One loopback connection between a daemon and a caller. Each line is a frame or, after a `!`, a
+ * JSON control message. One connection each way keeps the order that separate requests would lose.
+ */
+import type { Pressure, Sink } from "../../mcp/wire/channel.ts";
+import { type Frame, MAX_FRAME_BYTES } from "../../mcp/wire/frame.ts";
+import { Gate, settlesWithin } from "../../mcp/wire/gate.ts";
+import { frameSink, type LineSink, readLines } from "../../mcp/wire/line_reader.ts";
+import { LineWriter } from "../../mcp/wire/line_writer.ts";
+import { attempt } from "../files.ts";
+import { reading, writing } from "../io.ts";
+
+const CONTROL = "!";
+/** Rewriting an id may push a frame that was within the limit a little past it. */
+const MAX_LINE_BYTES = MAX_FRAME_BYTES + 64 * 1024;
+const PROBE_MS = 2000;
+const LINGER_MS = 1000;
+
+type Line = Frame | { readonly kind: "control"; readonly text: string };
+
+export class Link implements Sink {
+  /** Resolves when the peer has gone, with the frames that it provably never read. */
+  readonly ended: Promise<Frame[]>;
+  /** Bytes that the peer may still send; a stranger gets few. */
+  allowance = 4096;
+  readonly #conn: Deno.TcpConn;
+  readonly #writer: LineWriter<Line>;
+  readonly #changed = new Gate();
+  /** Lines that came before anyone asked for them. */
+  readonly #early: string[] = [];
+  #frames?: LineSink;
+  #onControl?: (message: never) => void;
+  #last?: Line;
+  /** Nothing more can be written, so what is left to read is bounded. */
+  #closing = false;
+  #over = false;
+
+  constructor(conn: Deno.TcpConn) {
+    this.#conn = conn;
+    attempt(() => conn.setNoDelay(true));
+    this.#writer = new LineWriter(writing(conn), () => this.#beginClosing());
+    this.ended = this.#read();
+  }
+
+  /** Characters that wait to be written. */
+  get backlog(): number {
+    return this.#writer.backlog;
+  }
+
+  send(frame: Frame): void {
+    this.#write(frame);
+  }
+
+  ready(): Pressure {
+    return this.#writer.ready();
+  }
+
+  flushed(): Promise<void> {
+    return this.#writer.flushed();
+  }
+
+  control(message: object): void {
+    this.#write({ kind: "control", text: CONTROL + JSON.stringify(message) });
+  }
+
+  /** The next control message. Rejects if the link ends first, or the peer sends anything else. */
+  async next<Message extends object>(): Promise<Partial<Message>> {
+    while (!this.#early.length && !this.#over) await this.#changed.wait();
+    const line = this.#early.shift();
+    this.#changed.open();
+    if (!line?.startsWith(CONTROL)) throw new Error("The connection ended during its handshake");
+    return { ...JSON.parse(line.slice(1)) };
+  }
+
+  /** From now on, frames go to `sink` and control messages to `onControl`. */
+  carry<Message>(sink: Sink, onControl?: (message: Message) => void): void {
+    this.#frames = frameSink(sink, this, () => {});
+    this.#onControl = onControl;
+    for (const line of this.#early.splice(0)) this.#route(line);
+    this.#changed.open();
+  }
+
+  /** Closes in good order, since a reset could destroy what the peer has yet to read. */
+  async close(): Promise<void> {
+    this.#frames = this.#onControl = undefined;
+    this.#beginClosing();
+    const farewell = this.flushed().then(() => this.#conn.closeWrite()).then(() => this.ended);
+    await settlesWithin(LINGER_MS, farewell);
+    this.destroy();
+  }
+
+  destroy(): void {
+    this.#beginClosing();
+    attempt(() => this.#conn.close());
+  }
+
+  #beginClosing(): void {
+    this.#closing = true;
+    this.#changed.open();
+  }
+
+  #write(line: Line): void {
+    if (this.#over) return;
+    this.#last = line;
+    this.#writer.send(line);
+  }
+
+  #route(line: string): void {
+    if (!this.#frames) {
+      if (!this.#closing) this.#early.push(line);
+      this.#changed.open();
+    } else if (line[0] === CONTROL) this.#onControl?.(JSON.parse(line.slice(1)) as never);
+    else this.#frames.line(line);
+  }
+
+  async #read(): Promise<Frame[]> {
+    const read = reading(this.#conn);
+    const metered = async (): Promise<Uint8Array> => {
+      const chunk = await read();
+      // An unfinished line at the end is a frame cut short, which must not be passed on.
+      if (!chunk || (this.allowance -= chunk.length) < 0) throw new Error("The link ended");
+      return chunk;
+    };
+    const error = await readLines(metered, {
+      line: (text) => this.#route(text),
+      oversized: (outline) => this.#frames?.oversized(outline),
+      ready: () => this.#pressure(),
+    }, MAX_LINE_BYTES).catch((error) => error);
+    this.#over = true;
+    this.destroy();
+    const unread = this.#writer.stop();
+    // Linux resets a connection only for bytes that went unread, and the last line ends in those.
+    if (error instanceof Deno.errors.ConnectionReset && Deno.build.os === "linux" && this.#last) {
+      unread.push(this.#last);
+    }
+    return unread.filter((line) => line.kind !== "control");
+  }
+
+  #pressure(): Pressure {
+    if (this.#closing) return undefined;
+    if (!this.#frames) return this.#early.length ? this.#changed.wait() : undefined;
+    const pressure = this.#frames.ready();
+    return pressure && this.#stall(pressure);
+  }
+
+  /** A paused reader cannot see its peer die, but a write to the dead peer fails. */
+  async #stall(pressure: Promise<void>): Promise<void> {
+    pressure.then(() => this.#changed.open());
+    const released = this.#changed.wait();
+    while (!await settlesWithin(PROBE_MS, released)) this.control({});
+  }
+}

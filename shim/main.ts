@@ -1,0 +1,18 @@
+/**
+ * The `holdfast` command.
+ *
+ * @module
+ */
+import { messageOf } from "../mcp/wire/channel.ts";
+import { UsageError } from "./commands/flags.ts";
+import { dispatch } from "./commands/mod.ts";
+
+if (import.meta.main) {
+  // Exits outright, since a read of stdin cannot be cancelled and would keep the process alive.
+  dispatch(Deno.args).then(() => Deno.exit(), (error) => {
+    // As in `holdfast logs | head`.
+    if (error instanceof Deno.errors.BrokenPipe) Deno.exit();
+    console.error(`holdfast: ${messageOf(error)}`);
+    Deno.exit(error instanceof UsageError ? 2 : 1);
+  });
+}

@@ -1,0 +1,151 @@
+/** A stdio server or agent as a channel. Closing the channel ends the process's whole tree. */
+import {
+  type Channel,
+  Loss,
+  messageOf,
+  type Pressure,
+  type Receiver,
+} from "../../mcp/wire/channel.ts";
+import type { Frame } from "../../mcp/wire/frame.ts";
+import { Gate, settlesWithin } from "../../mcp/wire/gate.ts";
+import { frameSink, readLines } from "../../mcp/wire/line_reader.ts";
+import { LineWriter } from "../../mcp/wire/line_writer.ts";
+import { readText, streamReader } from "../io.ts";
+import type { LaunchSpec } from "../link/calls.ts";
+import { ExitReport } from "./exit_report.ts";
+import { endTree } from "./group.ts";
+import { locate } from "./lookup.ts";
+import type { Reaper } from "./reaper.ts";
+import { windowsInvocation } from "./windows.ts";
+
+/** How long one sign of an exit waits for the others. A grandchild may hold the pipes for ever. */
+const SETTLE_MS = 200;
+
+export interface ChildOptions {
+  readonly reaper: Reaper;
+  /** Must not wait: stderr is always read, so that it never blocks the process. */
+  onStderr(text: string): void;
+  /** A line of stdout that is not JSON-RPC. */
+  onNoise(line: string): void;
+}
+
+/** Starts a process. Throws a {@link Loss} that names the command if that is impossible. */
+export async function startChild(spec: LaunchSpec, options: ChildOptions): Promise<ChildChannel> {
+  const located = await locate(spec).catch((error) => Promise.reject(Loss.from(error)));
+  try {
+    return new ChildChannel(spec.command, options.reaper.guard(() => spawn(located)), options);
+  } catch (cause) {
+    throw new Loss(`Cannot start "${spec.command}": ${messageOf(cause)}`, { cause });
+  }
+}
+
+function spawn({ command, args, cwd, env, umask }: LaunchSpec): Deno.ChildProcess {
+  const windows = Deno.build.os === "windows";
+  const invocation = windows ? windowsInvocation(command, args, env) : { command, args: [...args] };
+  const stdio = { stdin: "piped", stdout: "piped", stderr: "piped" } as const;
+  const ours = umask === undefined ? undefined : Deno.umask(umask);
+  try {
+    const options = { ...invocation, ...stdio, cwd, env, clearEnv: true, detached: !windows };
+    return new Deno.Command(invocation.command, options).spawn();
+  } finally {
+    if (ours !== undefined) Deno.umask(ours);
+  }
+}
+
+export class ChildChannel implements Channel {
+  /** Resolves when the process itself has exited. */
+  readonly exited: Promise<Deno.CommandStatus>;
+  readonly pid: number;
+  readonly #name: string;
+  readonly #options: ChildOptions;
+  readonly #stdin: WritableStreamDefaultWriter<Uint8Array>;
+  readonly #stdout: ReturnType<typeof streamReader>;
+  readonly #stderr: ReturnType<typeof streamReader>;
+  readonly #stderrRead: Promise<void>;
+  readonly #writer: LineWriter<Frame>;
+  readonly #report = new ExitReport();
+  readonly #deaf = Promise.withResolvers<void>();
+  readonly #relieved = new Gate();
+  #receiver?: Receiver;
+  /** What is left on stdout is bounded by the pipe, so it is read without regard to pressure. */
+  #ending = false;
+  #closed?: Promise<void>;
+
+  constructor(name: string, child: Deno.ChildProcess, options: ChildOptions) {
+    this.pid = child.pid;
+    this.exited = child.status;
+    this.#name = name;
+    this.#options = options;
+    this.#stdin = child.stdin.getWriter();
+    this.#stdout = streamReader(child.stdout);
+    this.#stderr = streamReader(child.stderr);
+    this.#writer = new LineWriter((bytes) => this.#stdin.write(bytes), () => this.#deaf.resolve());
+    this.#stderrRead = readText(this.#stderr.read, (text) => {
+      this.#report.add(text);
+      options.onStderr(text);
+    });
+  }
+
+  /** Whether the channel has been closed, so that an exit is no surprise. */
+  get dismissed(): boolean {
+    return this.#closed !== undefined;
+  }
+
+  listen(receiver: Receiver): void {
+    this.#receiver = receiver;
+    const onward = {
+      send: (frame: Frame) => this.#receiver?.send(frame),
+      ready: () => this.#pressure(),
+    };
+    const sink = frameSink(onward, this, ({ text }) => this.#options.onNoise(text));
+    this.#awaitEnd(readLines(this.#stdout.read, sink).catch(() => {}));
+  }
+
+  send(frame: Frame): void {
+    if (!this.#closed) this.#writer.send(frame);
+  }
+
+  ready(): Pressure {
+    return this.#writer.ready();
+  }
+
+  close(): Promise<void> {
+    this.#receiver = undefined;
+    return this.#closed ??= this.#end();
+  }
+
+  #pressure(): Pressure {
+    const pressure = this.#ending ? undefined : this.#receiver?.ready();
+    pressure?.then(() => this.#relieved.open());
+    return pressure && this.#relieved.wait();
+  }
+
+  #beginEnding(): void {
+    this.#ending = true;
+    this.#relieved.open();
+  }
+
+  async #awaitEnd(stdoutRead: Promise<void>): Promise<void> {
+    await Promise.race([this.exited, stdoutRead, this.#deaf.promise]);
+    this.#beginEnding();
+    let reason = `"${this.#name}" closed its stdin or stdout`;
+    if (await settlesWithin(SETTLE_MS, this.exited)) {
+      await settlesWithin(SETTLE_MS, Promise.all([stdoutRead, this.#stderrRead]));
+      reason = this.#report.describe(`"${this.#name}"`, await this.exited);
+    }
+    this.#receiver?.closed(new Loss(reason, { unsent: this.#writer.stop() }));
+    await this.close();
+  }
+
+  async #end(): Promise<void> {
+    this.#beginEnding();
+    await settlesWithin(SETTLE_MS, this.#writer.flushed());
+    this.#writer.stop();
+    this.#stdin.close().catch(() => {});
+    await endTree(this.pid);
+    this.#options.reaper.release(this.pid);
+    await settlesWithin(SETTLE_MS, this.#stderrRead);
+    this.#stdout.cancel();
+    this.#stderr.cancel();
+  }
+}

@@ -1,0 +1,45 @@
+/** This process's standard streams, as a client's connection. */
+import { delay } from "@std/async/delay";
+import type { Stdio } from "../mcp/client/pump.ts";
+import { settlesWithin } from "../mcp/wire/gate.ts";
+import { reading, writing } from "./io.ts";
+
+const MAX_UNREAD_STDERR = 1024 * 1024;
+const PARENT_POLL_MS = 1000;
+
+/** `signal` ends the watch on the parent process. */
+export function processStdio(signal: AbortSignal): Stdio {
+  return { read: reading(Deno.stdin), write: writing(Deno.stdout), abandoned: orphaned(signal) };
+}
+
+/**
+ * The end of stdin is the usual sign that the client has gone, but it does not end a wait for
+ * answers, and it goes unseen under backpressure. So a change of parent is watched for too.
+ */
+async function orphaned(signal: AbortSignal): Promise<void> {
+  const parent = Deno.ppid;
+  while (Deno.ppid === parent && !signal.aborted) {
+    await delay(PARENT_POLL_MS, { signal, persistent: false }).catch(() => {});
+  }
+}
+
+/** Writes to stderr in order without ever waiting for it. What its reader cannot take is dropped. */
+export class StderrRelay {
+  readonly #write = writing(Deno.stderr);
+  #written: Promise<void> = Promise.resolve();
+  #backlog = 0;
+
+  write(text: string): void {
+    if (this.#backlog > MAX_UNREAD_STDERR) return;
+    this.#backlog += text.length;
+    this.#written = this.#written.then(async () => {
+      await this.#write(new TextEncoder().encode(text)).catch(() => {});
+      this.#backlog -= text.length;
+    });
+  }
+
+  /** Gives the last words a moment to get out before the process exits. */
+  async flush(): Promise<void> {
+    await settlesWithin(200, this.#written);
+  }
+}

@@ -1,0 +1,195 @@
+/** One test's sandbox: its own home, and every process that it starts. */
+import { fromFileUrl, join } from "@std/path";
+import { attempt, namesIn } from "../../shim/files.ts";
+import { Client } from "./client.ts";
+import { until } from "./until.ts";
+
+/** A path in the project. */
+export const projectPath = (path) => fromFileUrl(new URL(`../../${path}`, import.meta.url));
+
+/** The command that runs a source file of the project, or an `npm:` package, from any folder. */
+export const denoRun = (entry) => [
+  ...[Deno.execPath(), "run", "-A", "-q", "--config", projectPath("deno.json")],
+  entry.startsWith("npm:") ? entry : projectPath(entry),
+];
+
+/** The command that runs a bundle. */
+export const bundleRun = (file) => [Deno.execPath(), "run", "-A", "--no-config", "--no-lock", file];
+
+/** The command under test: the executable or bundle that `HOLDFAST_TEST_BIN` names, or the source. */
+const bin = Deno.env.get("HOLDFAST_TEST_BIN");
+export const HOLDFAST = !bin
+  ? denoRun("shim/main.ts")
+  : bin.endsWith(".js")
+  ? bundleRun(bin)
+  : [bin];
+
+const info = new Deno.Command(Deno.execPath(), { args: ["info", "--json"] }).outputSync();
+const DENO_DIR = JSON.parse(new TextDecoder().decode(info.stdout)).denoDir;
+const INHERITED = ["PATH", "PATHEXT", "SystemRoot", "ComSpec", "TEMP", "SSL_CERT_FILE"];
+
+export function isAlive(pid) {
+  // Where nothing reaps orphans, a dead process can still be signalled.
+  if (Deno.build.os === "linux") return /^State:\s+[^ZX\s]/m.test(procFile(pid, "status"));
+  return attempt(() => (Deno.kill(pid, 0), true)) ?? false;
+}
+
+/** Proportional set size in MiB. Linux only. */
+export const memoryOf = (pid) =>
+  Number(/^Pss:\s+(\d+)/m.exec(procFile(pid, "smaps_rollup"))?.[1]) / 1024;
+
+export const procFile = (pid, name) =>
+  attempt(() => Deno.readTextFileSync(`/proc/${pid}/${name}`)) ?? "";
+
+export class World {
+  dir = Deno.realPathSync(Deno.makeTempDirSync({ prefix: "holdfast-test-" }));
+  env = {
+    ...Object.fromEntries(
+      INHERITED.flatMap((name) => Deno.env.has(name) ? [[name, Deno.env.get(name)]] : []),
+    ),
+    HOME: this.dir,
+    USERPROFILE: this.dir,
+    HOLDFAST_HOME: this.path("state"),
+    DENO_DIR,
+    DENO_NO_UPDATE_CHECK: "1",
+    NO_COLOR: "1",
+    BROWSER: "true",
+  };
+  #cleanups = [];
+
+  /** Runs `cleanup` when the test ends, last first. */
+  defer(cleanup) {
+    this.#cleanups.push(cleanup);
+  }
+
+  path(...parts) {
+    return join(this.dir, ...parts);
+  }
+
+  folder(name) {
+    Deno.mkdirSync(this.path(name), { recursive: true });
+    return this.path(name);
+  }
+
+  write(name, text = "") {
+    Deno.writeTextFileSync(this.path(name), text);
+    return this.path(name);
+  }
+
+  /** The command line of `tests/fixtures/server.ts`. */
+  fixture(...flags) {
+    const files = [`--journal=${this.path("journal")}`, `--control=${this.path("control")}`];
+    return [...bundleRun(projectPath("tests/fixtures/server.ts")), ...files, ...flags];
+  }
+
+  /** Starts `holdfast ...args`, or another `command`, with a client on its stdio. */
+  spawn(args, { command = HOLDFAST, env, ...options } = {}) {
+    const client = new Client([...command, ...args], {
+      cwd: this.dir,
+      env: { ...this.env, ...env },
+      ...options,
+    });
+    this.defer(() => client.kill());
+    return client;
+  }
+
+  /** A client that has done its handshake with the fixture server, through `holdfast ...flags --`. */
+  connect({ flags = [], server = [], capabilities, ...options } = {}) {
+    const fixture = this.fixture(...server, ...options.modern ? ["--modern"] : []);
+    return this.spawn([...flags, "--", ...fixture], options).start(capabilities);
+  }
+
+  /** Runs `holdfast ...args` to its end. */
+  async run(args, { command: [program, ...prefix] = HOLDFAST, env, cwd = this.dir } = {}) {
+    const options = {
+      args: [...prefix, ...args],
+      cwd,
+      env: { ...this.env, ...env },
+      clearEnv: true,
+    };
+    const { code, stdout, stderr } = await new Deno.Command(program, options).output();
+    return {
+      code,
+      stdout: new TextDecoder().decode(stdout),
+      stderr: new TextDecoder().decode(stderr),
+    };
+  }
+
+  async status() {
+    const { stdout, stderr } = await this.run(["status", "--json"]);
+    if (!stdout) throw new Error(stderr);
+    return JSON.parse(stdout);
+  }
+
+  /** The discovery records of the daemons, of any app, that run in this world. */
+  daemons() {
+    const apps = join(this.env.HOLDFAST_HOME, "apps");
+    return namesIn(apps).map((app) => join(apps, app, "daemons"))
+      .flatMap((roll) => namesIn(roll).map((name) => join(roll, name)))
+      .flatMap((file) => attempt(() => JSON.parse(Deno.readTextFileSync(file))) ?? [])
+      .filter(({ pid }) => isAlive(pid));
+  }
+
+  async killDaemons() {
+    for (const { pid } of this.daemons()) {
+      Deno.kill(pid, "SIGKILL");
+      await until("the daemon is dead", () => !isAlive(pid));
+    }
+  }
+
+  /** The fixture's journal entries of one kind, as `{ detail, pid }`. */
+  events(kind) {
+    const lines = attempt(() => Deno.readTextFileSync(this.path("journal")))?.split("\n") ?? [];
+    return lines.flatMap((line) => {
+      const [, name, detail, pid] = /^([^: ]+):?(.*) (\d+)$/.exec(line) ?? [];
+      return name === kind ? [{ detail, pid: Number(pid) }] : [];
+    });
+  }
+
+  /** Waits for `count` journal entries of one kind. */
+  async journals(kind, count = 1) {
+    await until(
+      `the server journals ${count} of "${kind}"`,
+      () => this.events(kind).length >= count,
+    );
+  }
+
+  /** The fixture servers, and their children, that still run. */
+  servers() {
+    const children = this.events("child").map(({ detail }) => Number(detail));
+    return [...this.events("start").map(({ pid }) => pid), ...children].filter(isAlive);
+  }
+
+  /** Every live process that inherited this world's home. Empty except on Linux. */
+  processes() {
+    return namesIn("/proc").map(Number)
+      .filter((pid) => procFile(pid, "environ").includes(`HOME=${this.dir}\0`) && isAlive(pid));
+  }
+
+  async [Symbol.asyncDispose]() {
+    for (const cleanup of this.#cleanups.reverse()) await cleanup();
+    await until("nothing is left running", () => {
+      const left = [
+        ...this.daemons().map(({ pid }) => pid),
+        ...this.servers(),
+        ...this.processes(),
+      ];
+      for (const pid of left) attempt(() => Deno.kill(pid, "SIGKILL"));
+      return left.length === 0;
+    });
+    await Deno.remove(this.dir, { recursive: true });
+  }
+}
+
+/** A test with a world of its own. `options` are those of `Deno.test`. */
+export function worldTest(name, body, options = {}) {
+  Deno.test(name, { sanitizeOps: false, sanitizeResources: false, ...options }, async (context) => {
+    await using world = new World();
+    await body(world, context);
+  });
+}
+
+/** Options for a test that needs signals, file modes or a shell. */
+export const POSIX = { ignore: Deno.build.os === "windows" };
+/** Options for a test that reads `/proc`. */
+export const LINUX = { ignore: Deno.build.os !== "linux" };
