@@ -1,0 +1,98 @@
+/** What outlives the call that made it, and so needs an owner: tasks and URL elicitations. */
+import { type Fields, type RequestFrame, type ResponseFrame, rewrite } from "../wire/frame.ts";
+import type { SingleFrame } from "../wire/frame.ts";
+import { elementsOf, sourceAt } from "../wire/json_text.ts";
+import { Meta, Method, modernVersion } from "../wire/protocol.ts";
+import type { Seat } from "./seat.ts";
+
+const ENDED = ["completed", "failed", "cancelled"];
+
+export class Ownership {
+  readonly #tasks = new Map<unknown, Seat>();
+  /** The tasks not yet seen to end, each with the server-side id of the call that made it. */
+  readonly #running = new Map<unknown, number>();
+  readonly #elicitations = new Map<unknown, Seat>();
+  readonly #onEnd: (call: number) => void;
+
+  constructor(onEnd: (call: number) => void) {
+    this.#onEnd = onEnd;
+  }
+
+  /** A task that the request names and that is not this client's. */
+  foreignTask(seat: Seat, frame: RequestFrame): unknown {
+    const params = frame.message.params;
+    const named = frame.method === Method.LISTEN
+      ? (params?.notifications as Fields | undefined)?.taskIds
+      : frame.method.startsWith("tasks/") && [params?.taskId];
+    if (!Array.isArray(named)) return undefined;
+    // A modern task is meant to outlive its connection: its id is then all the title there is.
+    const unowned = modernVersion(frame) ? seat : undefined;
+    return named.find((task) => (this.#tasks.get(task) ?? unowned) !== seat);
+  }
+
+  /** Takes note of a response, and returns it without other clients' tasks. */
+  answered(
+    seat: Seat,
+    call: number,
+    request: RequestFrame,
+    response: ResponseFrame,
+  ): ResponseFrame {
+    const { result, error } = response.message;
+    const made = result?.resultType === "task"
+      ? result
+      : request.message.params?.task && result?.task;
+    const task = (made as Fields | undefined)?.taskId;
+    if (task !== undefined) {
+      this.#tasks.set(task, seat);
+      this.#running.set(task, call);
+    }
+    const required = (error?.data as Fields | undefined)?.elicitations;
+    if (Array.isArray(required)) required.forEach((params) => this.asked(seat, params));
+    if (request.method === "tasks/result") this.#end(request.message.params?.taskId);
+    else if (request.method.startsWith("tasks/")) this.#noteStatus(result);
+    if (request.method !== "tasks/list" || !Array.isArray(result?.tasks)) return response;
+    const tasks: Fields[] = result.tasks;
+    const own = elementsOf(sourceAt(response.text, ["result", "tasks"])!)
+      .filter((_, index) => this.#tasks.get(tasks[index]?.taskId) === seat);
+    return rewrite(response, ["result", "tasks"], `[${own.join(",")}]`);
+  }
+
+  asked(seat: Seat, params: Fields | undefined): void {
+    if (params?.elicitationId !== undefined) this.#elicitations.set(params.elicitationId, seat);
+  }
+
+  /** Who a server's message belongs to: null if to an owner that is unknown, undefined if to none. */
+  ownerOf({ message: { method, params } }: SingleFrame): Seat | null | undefined {
+    if (method === "notifications/elicitation/complete") {
+      const owner = this.#elicitations.get(params?.elicitationId) ?? null;
+      this.#elicitations.delete(params?.elicitationId);
+      return owner;
+    }
+    const isStatus = method!.startsWith("notifications/tasks");
+    const task = (isStatus ? params : params?._meta?.[Meta.RELATED_TASK] as Fields | undefined)
+      ?.taskId;
+    if (isStatus) this.#noteStatus(params);
+    return task === undefined ? undefined : this.#tasks.get(task) ?? null;
+  }
+
+  /** Whether the call made a task that still runs. */
+  continues(call: number): boolean {
+    for (const maker of this.#running.values()) if (maker === call) return true;
+    return false;
+  }
+
+  leave(seat: Seat): void {
+    for (const owners of [this.#tasks, this.#elicitations]) {
+      for (const [id, owner] of owners) if (owner === seat && owners.delete(id)) this.#end(id);
+    }
+  }
+
+  #noteStatus(task: Fields | undefined): void {
+    if (ENDED.includes(task?.status as string)) this.#end(task?.taskId);
+  }
+
+  #end(task: unknown): void {
+    const call = this.#running.get(task);
+    if (call !== undefined && this.#running.delete(task)) this.#onEnd(call);
+  }
+}

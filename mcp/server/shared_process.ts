@@ -1,0 +1,146 @@
+/** Runs a {@link Multiplexer} against a real server, from its start to the end of its linger. */
+import {
+  type Channel,
+  type Connector,
+  deferred,
+  Loss,
+  messageOf,
+  type Pressure,
+  type Receiver,
+} from "../wire/channel.ts";
+import type { Frame } from "../wire/frame.ts";
+import { Gate, settlesWithin } from "../wire/gate.ts";
+import { Multiplexer } from "./multiplexer.ts";
+import { Seat } from "./seat.ts";
+import type { Roots } from "./shared_roots.ts";
+
+/** The longest that slow clients may hold up what the server has to say to idle ones. */
+const MAX_PAUSE_MS = 100;
+
+export interface SharedProcessOptions {
+  /** How long the server stays after its last client. */
+  readonly lingerMs: number;
+  /** Roots that the server is reserved for. */
+  readonly roots?: Roots;
+}
+
+export class SharedProcess {
+  /** Resolves once the server is gone. */
+  readonly ended: Promise<void>;
+  /** Whether new clients may be seated. */
+  open = true;
+  readonly #multiplexer: Multiplexer;
+  readonly #lingerMs: number;
+  readonly #onRoots = new WeakMap<Seat, (roots: Roots) => void>();
+  readonly #opening = new AbortController();
+  readonly #over = Promise.withResolvers<void>();
+  readonly #changed = new Gate();
+  /** Frames for a server that is still starting. */
+  readonly #early: Frame[] = [];
+  #server?: Channel;
+  #linger?: ReturnType<typeof setTimeout>;
+
+  constructor(connector: Connector, { lingerMs, roots }: SharedProcessOptions) {
+    this.#lingerMs = lingerMs;
+    this.#multiplexer = new Multiplexer({
+      now: () => performance.now(),
+      toServer: (frame) => this.#server ? this.#server.send(frame) : this.#early.push(frame),
+      learnRoots: (seat, roots) => this.#onRoots.get(seat)?.(roots),
+    }, roots);
+    this.ended = this.#run(connector);
+  }
+
+  get roots(): string | undefined {
+    return this.#multiplexer.roots;
+  }
+
+  /** Seats a client, which must be done while `open`. Its channel is already listening. */
+  seat(client: Receiver, onRoots?: (roots: Roots) => void): Omit<Channel, "listen"> {
+    const seat = new Seat(deferred(client));
+    if (onRoots) this.#onRoots.set(seat, onRoots);
+    clearTimeout(this.#linger);
+    this.#multiplexer.join(seat);
+    return {
+      send: (frame) => {
+        if (this.#multiplexer.seats.has(seat)) this.#multiplexer.fromClient(seat, frame);
+        this.#changed.open();
+      },
+      ready: () => this.#roomFor(seat),
+      close: () => Promise.resolve(this.#leave(seat)),
+    };
+  }
+
+  /** Sends every client elsewhere; the server ends with their last call. */
+  retire(reason: string): void {
+    this.open = false;
+    for (const seat of this.#multiplexer.seats) this.#multiplexer.retire(seat, reason);
+    if (this.#multiplexer.seats.size === 0) this.#end();
+  }
+
+  /** Ends the server now. */
+  close(reason: string): Promise<void> {
+    this.#fail(new Loss(reason));
+    return this.ended;
+  }
+
+  async #run(connector: Connector): Promise<void> {
+    try {
+      const server = this.#server = await connector(this.#opening.signal);
+      server.listen({
+        send: (frame) => this.#multiplexer.fromServer(frame),
+        ready: () => this.#pause(),
+        lost: (_, loss) => this.#fail(loss),
+        retire: (loss) => this.retire(loss.message),
+        closed: (loss) => this.#fail(loss),
+      });
+      for (const frame of this.#early.splice(0)) server.send(frame);
+      this.#changed.open();
+      await this.#over.promise;
+      await server.close();
+    } catch (error) {
+      this.#fail(new Loss(messageOf(error), { unsent: true }));
+    }
+  }
+
+  #fail(loss: Loss): void {
+    this.#multiplexer.closed(loss);
+    this.#end();
+  }
+
+  #end(): void {
+    this.open = false;
+    clearTimeout(this.#linger);
+    this.#opening.abort();
+    this.#over.resolve();
+    this.#changed.open();
+  }
+
+  #leave(seat: Seat): void {
+    this.#multiplexer.leave(seat);
+    this.#changed.open();
+    if (this.#multiplexer.seats.size) return;
+    clearTimeout(this.#linger);
+    if (this.open && this.#multiplexer.useful) {
+      this.#linger = setTimeout(() => this.#end(), this.#lingerMs);
+    } else this.#end();
+  }
+
+  /** A client that does not read its answers is not read either, since the server cannot wait for it. */
+  #roomFor(seat: Seat): Pressure {
+    if (!this.#multiplexer.seats.has(seat)) return undefined;
+    return this.#server ? this.#server.ready() ?? seat.client.ready() : this.#changed.wait();
+  }
+
+  /** The server is made to wait only while every client that waits for it is behind. */
+  #pause(): Pressure {
+    const { seats } = this.#multiplexer;
+    let pressure: Pressure;
+    for (const seat of seats) {
+      if (seat.calls.size && !(pressure = seat.client.ready())) return undefined;
+    }
+    if (!pressure) return undefined;
+    pressure.then(() => this.#changed.open());
+    const changed = this.#changed.wait();
+    return seats.size === 1 ? changed : settlesWithin(MAX_PAUSE_MS, changed).then(() => {});
+  }
+}

@@ -1,0 +1,132 @@
+/**
+ * A process has one set of roots. From the moment it asks for them, a client is served only once it
+ * has shown the same set; a client with another is sent elsewhere.
+ */
+import { ErrorCode, errorFor, request, rewrite } from "../wire/frame.ts";
+import type { Frame, Id, NotificationFrame, RequestFrame, ResponseFrame } from "../wire/frame.ts";
+import { idSource } from "../wire/frame.ts";
+import { Method } from "../wire/protocol.ts";
+import type { Seat } from "./seat.ts";
+
+/** A client's answer to `roots/list`. */
+export interface Roots {
+  /** Equal for equal roots. */
+  readonly key: string;
+  readonly response: ResponseFrame;
+}
+
+export interface RootsHost {
+  readonly seats: ReadonlySet<Seat>;
+  toServer(frame: Frame): void;
+  /** Whether a call of this client's may be what makes the server ask. */
+  isBusy(seat: Seat): boolean;
+  admit(seat: Seat): void;
+  turnAway(seat: Seat, roots: Roots): void;
+}
+
+export class SharedRoots {
+  /** What the server has been, or will be, told. */
+  current?: Roots;
+  readonly #host: RootsHost;
+  /** Requests of the server's that wait for `current`. */
+  readonly #asked: RequestFrame[] = [];
+  /** Our open question to each client. A newer one makes the older void. */
+  readonly #probes = new Map<Seat, { id: Id; change?: NotificationFrame }>();
+  readonly #shown = new Map<Seat, Roots>();
+  #count = 0;
+
+  constructor(host: RootsHost, roots?: Roots) {
+    this.#host = host;
+    this.current = roots;
+  }
+
+  /** Whether the server may serve this client, and the client hear from it. */
+  admits(seat: Seat): boolean {
+    if (!this.current) return this.#asked.length === 0;
+    return this.#shown.get(seat)?.key === this.current.key;
+  }
+
+  /** Asks a client for its roots, if that matters and has not been done. */
+  verify(seat: Seat): void {
+    if (
+      seat.attentive && !seat.retired && !this.admits(seat) && !this.#probes.has(seat) &&
+      !this.#shown.has(seat)
+    ) {
+      this.#probe(seat);
+    }
+  }
+
+  serverAsks(frame: RequestFrame): void {
+    this.#asked.push(frame);
+    for (const seat of this.#host.seats) this.verify(seat);
+    this.#decide();
+  }
+
+  clientChanged(seat: Seat, change: NotificationFrame): void {
+    if (!this.current && this.#asked.length === 0) return this.#host.toServer(change);
+    this.#shown.delete(seat);
+    this.#probe(seat, change);
+  }
+
+  /** Returns whether `response` answered a question of ours. */
+  clientAnswers(seat: Seat, response: ResponseFrame): boolean {
+    const probe = this.#probes.get(seat);
+    if (probe?.id !== response.id) return false;
+    this.#probes.delete(seat);
+    const roots = { key: keyOf(response), response };
+    this.#shown.set(seat, roots);
+    // A process with one client follows that client, and so keeps its state.
+    if (probe.change && this.current && this.#host.seats.size === 1) {
+      this.current = roots;
+      this.#host.toServer(probe.change);
+    }
+    this.#decide();
+    return true;
+  }
+
+  leave(seat: Seat): void {
+    this.#probes.delete(seat);
+    this.#shown.delete(seat);
+    this.#decide();
+  }
+
+  #probe(seat: Seat, change?: NotificationFrame): void {
+    const id = `holdfast-roots-${this.#count++}`;
+    this.#probes.set(seat, { id, change });
+    seat.client.send(request(id, Method.LIST_ROOTS));
+  }
+
+  #decide(): void {
+    if (!this.current) {
+      // A call in flight must not see another client's roots, so its client has the say.
+      const busy = [...this.#host.seats].filter((seat) => this.#host.isBusy(seat));
+      const voters = busy.length ? busy : [...this.#shown.keys()].slice(0, 1);
+      if (!voters.length || voters.some((seat) => this.#probes.has(seat))) return;
+      const keys = new Set(voters.map((seat) => this.#shown.get(seat)?.key));
+      if (keys.size > 1 || keys.has(undefined)) return this.#refuse();
+      this.current = this.#shown.get(voters[0]);
+    }
+    const { response, key } = this.current!;
+    for (const frame of this.#asked.splice(0)) {
+      this.#host.toServer(rewrite(response, ["id"], idSource(frame)));
+    }
+    for (const [seat, roots] of this.#shown) {
+      if (roots.key === key) this.#host.admit(seat);
+      else this.#host.turnAway(seat, roots);
+    }
+  }
+
+  /** No answer would be right for all the calls in flight, so this process ends with them. */
+  #refuse(): void {
+    const problem = "Clients with different roots are using this shared server; try the call again";
+    const response = errorFor(null, ErrorCode.UNAVAILABLE, problem);
+    this.current = { key: "contested", response };
+    this.#decide();
+  }
+}
+
+function keyOf({ message: { result } }: ResponseFrame): string {
+  if (!Array.isArray(result?.roots)) return "none";
+  // Order counts: many servers treat the first root as the project.
+  return JSON.stringify(result.roots.map((root) => [root?.uri, root?.name]));
+}

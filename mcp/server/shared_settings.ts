@@ -1,0 +1,84 @@
+import { type Fields, type RequestFrame, rewrite } from "../wire/frame.ts";
+import { Method } from "../wire/protocol.ts";
+import type { Seat } from "./seat.ts";
+
+/** From the most verbose. */
+const LEVELS = ["debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"];
+
+/** Whether a message of `level` gets past `threshold`. Unknown levels do. */
+export function isLoudEnough(level: unknown, threshold: unknown): boolean {
+  const rank = LEVELS.indexOf(level as string);
+  return rank < 0 || rank >= LEVELS.indexOf(threshold as string);
+}
+
+/** Subscriptions and log levels: the server gets what all clients want together, each client its own. */
+export class SharedSettings {
+  readonly #subscribers = new Map<string, Set<Seat>>();
+  /** The subscriptions that the server has accepted. */
+  readonly #confirmed = new Set<string>();
+  readonly #levels = new Map<Seat, string>();
+
+  /** Returns the request for the server, or nothing if other clients have made it needless. */
+  request(seat: Seat, frame: RequestFrame): RequestFrame | undefined {
+    const { uri, level } = frame.message.params ?? {};
+    if (frame.method === Method.SET_LEVEL && LEVELS.includes(level as string)) {
+      this.#levels.set(seat, level as string);
+      return rewrite(frame, ["params", "level"], JSON.stringify(this.#level()));
+    }
+    if (typeof uri !== "string") return frame;
+    if (frame.method === Method.UNSUBSCRIBE) {
+      return this.#unsubscribe(seat, uri) ? frame : undefined;
+    }
+    if (frame.method !== Method.SUBSCRIBE) return frame;
+    this.#subscribers.set(uri, (this.#subscribers.get(uri) ?? new Set()).add(seat));
+    return this.#confirmed.has(uri) ? undefined : frame;
+  }
+
+  answered(seat: Seat, frame: RequestFrame, succeeded: boolean): void {
+    if (frame.method !== Method.SUBSCRIBE) return;
+    const uri = frame.message.params?.uri as string;
+    if (!succeeded) this.#unsubscribe(seat, uri);
+    else if (this.#subscribers.has(uri)) this.#confirmed.add(uri);
+  }
+
+  /** Forgets a client, and returns the requests that tell the server what is no longer wanted. */
+  leave(seat: Seat): [method: string, params: Fields][] {
+    const before = this.#level();
+    this.#levels.delete(seat);
+    const level = this.#level();
+    const requests: [string, Fields][] = level && level !== before
+      ? [[Method.SET_LEVEL, { level }]]
+      : [];
+    for (const uri of this.#subscribers.keys()) {
+      if (this.#unsubscribe(seat, uri)) requests.push([Method.UNSUBSCRIBE, { uri }]);
+    }
+    return requests;
+  }
+
+  wantsLog(seat: Seat, level: unknown): boolean {
+    return isLoudEnough(level, this.#levels.get(seat));
+  }
+
+  /** An update may name a part of the resource that was subscribed to. */
+  subscribersOf(updated: string): Set<Seat> {
+    const covers = (uri: string): boolean =>
+      updated === uri ||
+      (updated.startsWith(uri) && /[/?#]/.test(updated.slice(uri.length - 1, uri.length + 1)));
+    return new Set([...this.#subscribers].flatMap(([uri, seats]) => covers(uri) ? [...seats] : []));
+  }
+
+  #level(): string | undefined {
+    const wanted = new Set(this.#levels.values());
+    return LEVELS.find((level) => wanted.has(level));
+  }
+
+  /** Returns whether no subscriber is left. */
+  #unsubscribe(seat: Seat, uri: string): boolean {
+    const seats = this.#subscribers.get(uri);
+    seats?.delete(seat);
+    if (seats?.size) return false;
+    this.#subscribers.delete(uri);
+    this.#confirmed.delete(uri);
+    return true;
+  }
+}
