@@ -1,0 +1,101 @@
+/** What `holdfast serve` and `holdfast acp serve` have in common: an address, a guard, and an end. */
+import { messageOf } from "../mcp/wire/channel.ts";
+import { randomHex } from "../mcp/wire/digest.ts";
+import { settlesWithin } from "../mcp/wire/gate.ts";
+import { type GuardOptions, isLoopback } from "../mcp/wire/guard.ts";
+import { type Flags, parsePort, UsageError } from "./commands/flags.ts";
+import { launchSpec } from "./commands/launch_spec.ts";
+import type { LaunchSpec } from "./link/calls.ts";
+import { onTermination } from "./process/termination.ts";
+
+const TOKEN_VARIABLE = "HOLDFAST_TOKEN";
+/** How long the last responses get to leave, once the service has ended its streams. */
+const FAREWELL_MS = 1000;
+
+export const LISTENER_FLAGS = { port: "value", host: "value", "allow-origin": "list" } as const;
+
+export const LISTENER_HELP = `  --port N            Listen on this port, not on a free one
+  --host H            Listen on this address, not on 127.0.0.1
+  --allow-origin URL  Let pages from this origin connect; may be repeated`;
+
+/** What a listener serves. It applies the guard itself, since it knows where its token travels. */
+export interface Site {
+  readonly scheme: "http" | "ws";
+  readonly path: string;
+  fetch(request: Request): Response | Promise<Response>;
+  /** Ends every stream and every process. */
+  close(): Promise<void>;
+}
+
+export class Listener {
+  readonly guard: GuardOptions;
+  /** The command to host. Its environment lacks the token. */
+  readonly spec: LaunchSpec;
+  readonly #hostname: string;
+  readonly #port: number;
+  readonly #generated: boolean;
+
+  /** `command` is what follows `--`. */
+  constructor(flags: Flags<typeof LISTENER_FLAGS> & { "no-auth"?: boolean }, command: string[]) {
+    this.#hostname = (flags.host ?? "127.0.0.1").toLowerCase().replace(/^\[(.*)\]$/, "$1");
+    this.#port = parsePort(flags.port);
+    const local = isLoopback(this.#hostname);
+    if (flags["no-auth"] && !local) {
+      throw new UsageError(`--no-auth is allowed on loopback only, not on ${this.#hostname}`);
+    }
+    const given = takeToken();
+    this.#generated = !given && !flags["no-auth"];
+    this.guard = {
+      token: flags["no-auth"] ? undefined : given ?? randomHex(),
+      hosts: local ? [] : "any",
+      origins: flags["allow-origin"].map(parseOrigin),
+    };
+    this.spec = launchSpec(command);
+  }
+
+  /** Serves `site` until a signal asks the process to end, and then closes it. */
+  async serve(site: Site): Promise<void> {
+    const signalled = new Promise((resolve) => onTermination(resolve));
+    const server = this.#listen(site);
+    // The URL comes last: whoever waits for it then has the token too.
+    if (this.#generated) console.error(`Token: ${this.guard.token} (or set ${TOKEN_VARIABLE})`);
+    console.error(`Listening on ${site.scheme}://${this.#address(server.addr.port)}${site.path}`);
+    await signalled;
+    const drained = server.shutdown();
+    await site.close();
+    await settlesWithin(FAREWELL_MS, drained);
+  }
+
+  #listen(site: Site): Deno.HttpServer<Deno.NetAddr> {
+    const options = { hostname: this.#hostname, port: this.#port, onListen() {} };
+    try {
+      return Deno.serve(options, (request) => site.fetch(request));
+    } catch (error) {
+      const cause = error instanceof Deno.errors.AddrInUse
+        ? "the port is in use. Choose another with --port."
+        : messageOf(error);
+      throw new Error(`Cannot listen on ${this.#address(this.#port)}: ${cause}`, { cause: error });
+    }
+  }
+
+  #address(port: number): string {
+    return `${this.#hostname.includes(":") ? `[${this.#hostname}]` : this.#hostname}:${port}`;
+  }
+}
+
+/** Takes the token out of the environment, so that no child of this process inherits it. */
+function takeToken(): string | undefined {
+  const token = Deno.env.get(TOKEN_VARIABLE)?.trim();
+  Deno.env.delete(TOKEN_VARIABLE);
+  if (token && !/^[\x21-\x7e]+$/.test(token)) {
+    throw new UsageError(`${TOKEN_VARIABLE} must be printable ASCII without spaces`);
+  }
+  return token || undefined;
+}
+
+/** The origin as a browser writes it. */
+function parseOrigin(text: string): string {
+  const url = URL.parse(text);
+  if (url?.host) return `${url.protocol}//${url.host}`;
+  throw new UsageError(`--allow-origin needs an origin such as https://example.com, not "${text}"`);
+}
