@@ -1,0 +1,52 @@
+/** Reads server-sent events, with backpressure and the frame limit. */
+import { createParser } from "eventsource-parser";
+import type { Pressure } from "../wire/channel.ts";
+import { MAX_FRAME_BYTES } from "../wire/frame.ts";
+import { TooLarge } from "./http.ts";
+
+/** Room for the field name in front of the largest frame. */
+const MAX_EVENT_CHARACTERS = MAX_FRAME_BYTES + "data: \r".length;
+
+/** Where a stream has got to, and so how to resume it. */
+export interface Cursor {
+  lastEventId?: string;
+  /** The pause that the server asked for before a resumption. */
+  retryMs?: number;
+}
+
+export interface EventSink {
+  event(type: string, data: string): void;
+  ready(): Pressure;
+}
+
+/** Resolves when the stream ends, and rejects if it breaks or an event is {@link TooLarge}. */
+export async function readEvents(
+  response: Response,
+  sink: EventSink,
+  cursor: Cursor = {},
+): Promise<void> {
+  const parser = createParser({
+    maxBufferSize: MAX_EVENT_CHARACTERS,
+    onEvent: ({ event, data }) => data && sink.event(event ?? "message", data),
+    onId: (id) => (cursor.lastEventId = id || undefined),
+    onRetry: (ms) => (cursor.retryMs = Math.min(ms, 2 ** 31 - 1)),
+    onError(error) {
+      if (error.type !== "max-buffer-size-exceeded") return;
+      // A resumption would only bring the same event again.
+      cursor.lastEventId = undefined;
+      throw new TooLarge();
+    },
+  });
+  const reader = response.body?.getReader();
+  const decoder = new TextDecoder();
+  try {
+    for (let chunk; (chunk = (await reader?.read())?.value);) {
+      parser.feed(decoder.decode(chunk, { stream: true }));
+      const pressure = sink.ready();
+      if (pressure) await pressure;
+    }
+  } catch (error) {
+    reader?.cancel().catch(() => {});
+    throw error;
+  }
+}

@@ -1,0 +1,153 @@
+/** One POST to a Streamable HTTP server, followed until each of its requests is answered. */
+import type { Sink } from "../wire/channel.ts";
+import { type Frame, type Id, partsOf, type RequestFrame } from "../wire/frame.ts";
+import type { ResponseFrame } from "../wire/frame.ts";
+import { cancelledId, Method, modernVersion } from "../wire/protocol.ts";
+import { type Cursor, type EventSink, readEvents } from "./event_stream.ts";
+import { discard, explain, frameOf, isEventStream, isFinalStatus, readBody } from "./http.ts";
+import { Rejection, requestsOf, SESSION_HEADER, TooLarge } from "./http.ts";
+import { type HttpSession, resumePause } from "./http_session.ts";
+
+/** Resumptions in a row that may fail before the call does. */
+const MAX_FAILED_RESUMPTIONS = 4;
+/** A stream that outlasts its last answer by this much is cut. Ending spares its connection. */
+const LINGER_MS = 1000;
+
+export class Exchange implements EventSink {
+  readonly frame: Frame;
+  readonly modern: boolean;
+  /** The requests that await an answer. */
+  readonly open = new Map<Id, RequestFrame>();
+  readonly #session: HttpSession;
+  readonly #sink: Sink;
+  readonly #aborter = new AbortController();
+  #linger?: ReturnType<typeof setTimeout>;
+  #streaming = false;
+
+  constructor(session: HttpSession, frame: Frame, sink: Sink) {
+    this.frame = frame;
+    this.modern = frame.kind === "request" && modernVersion(frame) !== undefined;
+    this.#session = session;
+    this.#sink = sink;
+    for (const request of requestsOf(frame)) this.open.set(request.id, request);
+  }
+
+  get signal(): AbortSignal {
+    return this.#aborter.signal;
+  }
+
+  abort(): void {
+    this.open.clear();
+    this.#aborter.abort();
+  }
+
+  /** Stops waiting for a request that was cancelled, or answered on another stream. */
+  forget(id: Id): void {
+    if (!this.open.delete(id) || this.open.size) return;
+    if (this.modern) this.abort();
+    else this.#linger = setTimeout(() => this.abort(), LINGER_MS);
+  }
+
+  /** Resolves with the server's rejection, if any. Throws only `Unsent` for what did not run. */
+  async run(): Promise<Rejection | undefined> {
+    const { url } = this.#session;
+    try {
+      const response = await this.#session.post(this.frame, this.signal).catch((error) => {
+        throw explain(error, url);
+      });
+      if (!response.ok) return await Rejection.read(url, response);
+      if (this.#method === Method.INITIALIZE) {
+        this.#session.id = response.headers.get(SESSION_HEADER) ?? undefined;
+      }
+      if (!this.open.size) discard(response);
+      else if (isEventStream(response)) await this.#follow(response);
+      else await this.#read(response);
+    } finally {
+      clearTimeout(this.#linger);
+    }
+  }
+
+  event(type: string, data: string): void {
+    const frame = type === "message" && frameOf(data);
+    if (frame) this.#receive(frame);
+  }
+
+  ready(): ReturnType<Sink["ready"]> {
+    return this.#sink.ready();
+  }
+
+  get #method(): string | undefined {
+    return this.frame.kind === "request" ? this.frame.method : undefined;
+  }
+
+  async #read(response: Response): Promise<void> {
+    const text = await readBody(response).catch((error) => {
+      throw this.#afterDelivery(error);
+    });
+    this.event("message", text);
+    if (!this.open.size) return;
+    const type = response.headers.get("content-type") ?? "no content type";
+    throw new Error(
+      `${this.#session.url.host} sent no MCP answer (HTTP ${response.status}, ${type})`,
+    );
+  }
+
+  /** Reads a stream and, where the server numbers its events, the streams that continue it. */
+  async #follow(first: Response): Promise<void> {
+    const { url } = this.#session;
+    const cursor: Cursor = {};
+    this.#streaming = true;
+    let problem: Error | undefined;
+    const note = (error: unknown): undefined => void (problem = this.#afterDelivery(error));
+    await readEvents(first, this, cursor).catch(note);
+    for (let failures = 0; this.open.size;) {
+      if (this.modern || !cursor.lastEventId || failures === MAX_FAILED_RESUMPTIONS) {
+        throw problem ?? new Error(`${url.host} ended the stream without an answer`);
+      }
+      await resumePause(cursor, failures, this.signal);
+      const response = await this.#session.get(cursor, this.signal).catch(note);
+      if (response?.ok && isEventStream(response)) {
+        // A server may be polled for as long as the call takes, with or without news.
+        failures = cursor.retryMs === undefined ? failures + 1 : 0;
+        const before = cursor.lastEventId;
+        await readEvents(response, this, cursor).catch(note);
+        if (cursor.lastEventId !== before) failures = 0;
+        continue;
+      }
+      failures++;
+      if (!response) continue;
+      problem = new Error(`Cannot resume: ${(await Rejection.read(url, response)).message}`);
+      if (response.ok || (isFinalStatus(response.status) && response.status !== 409)) throw problem;
+    }
+  }
+
+  /** Once the server has the request, no failure may pass for proof that it did not run. */
+  #afterDelivery(error: unknown): Error {
+    if (error instanceof TooLarge) return error;
+    return new Error(explain(error, this.#session.url).message, { cause: error });
+  }
+
+  #receive(frame: Frame): void {
+    if (this.signal.aborted) return;
+    const waiting = this.open.size;
+    for (const part of partsOf(frame)) {
+      if (part.kind === "response" && this.open.delete(part.id!)) {
+        if (part === frame) frame = this.#study(part);
+      } else if (this.#method === Method.LISTEN) this.open.delete(cancelledId(part)!);
+    }
+    if (this.#streaming && waiting && !this.open.size) {
+      this.#linger = setTimeout(() => this.abort(), LINGER_MS);
+    }
+    this.#sink.send(frame);
+  }
+
+  /** Takes from an answer what later requests need. */
+  #study(response: ResponseFrame): ResponseFrame {
+    const version = response.message.result?.protocolVersion;
+    if (this.#method === Method.INITIALIZE && typeof version === "string") {
+      this.#session.version = version;
+    }
+    const listsTools = this.modern && this.#method === "tools/list";
+    return listsTools ? this.#session.modern.learn(response) : response;
+  }
+}

@@ -1,0 +1,97 @@
+/** What a Streamable HTTP server knows a client by, and the requests that go out under that name. */
+import { delay } from "@std/async/delay";
+import { type Backoff, backoffDelay } from "../wire/backoff.ts";
+import { randomHex } from "../wire/digest.ts";
+import { type Fields, type Frame, request, type RequestFrame } from "../wire/frame.ts";
+import { Method, modernVersion } from "../wire/protocol.ts";
+import type { Cursor } from "./event_stream.ts";
+import { discard, EVENT_STREAM, explain, type HttpOptions, Rejection } from "./http.ts";
+import { SESSION_HEADER, Unsent, VERSION_HEADER } from "./http.ts";
+import type { ModernHeaders } from "./modern_headers.ts";
+
+const POST_HEADERS = {
+  "content-type": "application/json",
+  "accept": `application/json, ${EVENT_STREAM}`,
+};
+const RESUME_BACKOFF: Backoff = { minTimeout: 250, maxTimeout: 30_000, jitter: 0.5 };
+/** Stops a server that asks for no pause, and then sends nothing, from causing a storm. */
+const MIN_RESUME_MS = 50;
+
+export class HttpSession {
+  readonly url: URL;
+  readonly modern: ModernHeaders;
+  /** Where the stream of the server's own messages has got to. */
+  readonly cursor: Cursor = {};
+  /** Absent with a stateless or a modern server. */
+  id?: string;
+  /** What `initialize` agreed on. */
+  version?: string;
+  /** Whether it is fully set up, so that a later channel could go on with it. */
+  inUse = false;
+  readonly #fetch: HttpOptions["fetch"];
+
+  constructor({ url, fetch }: HttpOptions, modern: ModernHeaders) {
+    this.url = url;
+    this.modern = modern;
+    this.#fetch = fetch;
+  }
+
+  post(frame: Frame, signal: AbortSignal): Promise<Response> {
+    const body = new Blob([frame.text]);
+    const headers = { ...POST_HEADERS, ...this.#headersOf(frame) };
+    return this.#fetch(this.url, { method: "POST", headers, body, signal });
+  }
+
+  /** Opens the server's own stream or, if `cursor` has an event, the stream that it came on. */
+  get({ lastEventId }: Cursor, signal: AbortSignal): Promise<Response> {
+    const headers: Record<string, string> = { accept: EVENT_STREAM, ...this.#identity() };
+    if (lastEventId) headers["last-event-id"] = lastEventId;
+    return this.#fetch(this.url, { method: "GET", headers, signal });
+  }
+
+  /** Tells the server that the session is over. Never rejects. */
+  async end(signal: AbortSignal): Promise<void> {
+    if (!this.id) return;
+    await this.#fetch(this.url, { method: "DELETE", headers: this.#identity(), signal })
+      .then(discard, () => {});
+  }
+
+  /** Whether the server still knows the session. Throws {@link Unsent} if it does not say. */
+  async exists(signal: AbortSignal): Promise<boolean> {
+    const response = await this.post(ownRequest(Method.PING), signal).catch((error) => {
+      const failure = explain(error, this.url);
+      throw failure instanceof Unsent ? failure : new Unsent(failure.message, { cause: error });
+    });
+    if (!response.ok && response.status !== 400 && response.status !== 404) {
+      throw (await Rejection.read(this.url, response)).toUnsent();
+    }
+    discard(response);
+    return response.ok;
+  }
+
+  #headersOf(frame: Frame): Record<string, string> {
+    if (frame.kind === "batch" || frame.kind === "response") return this.#identity();
+    if (frame.method === Method.INITIALIZE) return {};
+    const version = modernVersion(frame);
+    return version === undefined ? this.#identity() : this.modern.of(frame, version);
+  }
+
+  #identity(): Record<string, string> {
+    const headers: Record<string, string> = {};
+    if (this.id) headers[SESSION_HEADER] = this.id;
+    if (this.version) headers[VERSION_HEADER] = this.version;
+    return headers;
+  }
+}
+
+/** A request whose answer the client will not see. */
+export function ownRequest(method: string, params?: Fields): RequestFrame {
+  return request(`holdfast-${randomHex(6)}`, method, params);
+}
+
+/** Waits until a stream may be reopened, after `failures` attempts in a row brought nothing. */
+export function resumePause(cursor: Cursor, failures: number, signal: AbortSignal): Promise<void> {
+  const { retryMs } = cursor;
+  const backoff = backoffDelay(RESUME_BACKOFF, failures);
+  return delay(Math.max(MIN_RESUME_MS, retryMs ?? 0, backoff), { signal });
+}

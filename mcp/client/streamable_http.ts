@@ -1,0 +1,248 @@
+/** A channel to a Streamable HTTP server, in either era. */
+import { type Channel, type Connector, Loss, type Pressure } from "../wire/channel.ts";
+import type { Receiver, Sink } from "../wire/channel.ts";
+import { ErrorCode, errorFor, type Frame, type Id, type RequestFrame } from "../wire/frame.ts";
+import { settlesWithin } from "../wire/gate.ts";
+import { cancelledId, Meta, Method } from "../wire/protocol.ts";
+import { readEvents } from "./event_stream.ts";
+import { Exchange } from "./exchange.ts";
+import { discard, explain, frameOf, type HttpOptions, isEventStream } from "./http.ts";
+import { isFinalStatus, type Rejection, TooLarge, Unsent, WrongTransport } from "./http.ts";
+import { HttpSession, ownRequest, resumePause } from "./http_session.ts";
+import { HEADER_MISMATCH, ModernHeaders } from "./modern_headers.ts";
+import { Outbox } from "./outbox.ts";
+
+/** The time for last notifications to get out, and then again for the DELETE. */
+const FAREWELL_MS = 1000;
+/** Calls wait this long for the server's own stream, so that what they cause has a way back. */
+const STREAM_HEAD_START_MS = 250;
+/** A stream that lasts this long was not a failed attempt. */
+const STABLE_MS = 10_000;
+const PROBE_MS = 15_000;
+const MAX_TOOL_PAGES = 100;
+/** What recovery sends while it sets a session up. */
+const SETUP: readonly string[] = [Method.INITIALIZE, Method.SET_LEVEL, Method.SUBSCRIBE];
+/** The statuses with which a server of the older transport turns down a POST. */
+const NOT_STREAMABLE = [400, 404, 405];
+
+/**
+ * Connects without I/O, unless a session was cut off by an outage: the next channel then asks for
+ * it, and goes on with it if the server still has it.
+ */
+export function streamableHttp(options: HttpOptions): Connector {
+  const modern = new ModernHeaders();
+  let kept: HttpSession | undefined;
+  return async (signal) => {
+    const resumed = kept !== undefined && await probe(kept, signal);
+    const session = resumed ? kept! : new HttpSession(options, modern);
+    kept = undefined;
+    return new StreamableChannel(session, resumed, () => (kept = session));
+  };
+}
+
+async function probe(session: HttpSession, signal: AbortSignal): Promise<boolean> {
+  try {
+    return await session.exists(AbortSignal.any([signal, AbortSignal.timeout(PROBE_MS)]));
+  } catch (error) {
+    throw (error as Unsent).toLoss(true);
+  }
+}
+
+class StreamableChannel implements Channel {
+  readonly resumed: boolean;
+  readonly #session: HttpSession;
+  readonly #keep: () => void;
+  readonly #outbox = new Outbox((frame) => this.#post(frame));
+  readonly #exchanges = new Set<Exchange>();
+  /** Ends the server's own stream. */
+  readonly #watching = new AbortController();
+  #receiver?: Receiver;
+  /** Whether it falls to this channel to end the session. */
+  #owner = true;
+  #retired = false;
+  #closed?: Promise<void>;
+  readonly #sink: Sink = {
+    send: (frame) => this.#receiver?.send(frame),
+    ready: () => this.#receiver?.ready(),
+  };
+
+  /** `keep` leaves the session to the next channel. */
+  constructor(session: HttpSession, resumed: boolean, keep: () => void) {
+    this.resumed = resumed;
+    this.#session = session;
+    this.#keep = keep;
+  }
+
+  listen(receiver: Receiver): void {
+    this.#receiver = receiver;
+    if (this.resumed) this.#watch(() => {});
+  }
+
+  send(frame: Frame): void {
+    const cancelled = cancelledId(frame);
+    // A modern request is cancelled by hanging up on it.
+    if (cancelled === undefined || !this.#forget(cancelled)?.modern) this.#outbox.send(frame);
+  }
+
+  ready(): Pressure {
+    return this.#outbox.ready();
+  }
+
+  close(): Promise<void> {
+    return this.#closed ??= this.#close();
+  }
+
+  async #close(): Promise<void> {
+    this.#receiver = undefined;
+    this.#outbox.recall();
+    this.#watching.abort();
+    await settlesWithin(FAREWELL_MS, this.#outbox.flushed());
+    this.#outbox.stop();
+    for (const exchange of this.#exchanges) exchange.abort();
+    if (!this.#owner) return;
+    const farewell = new AbortController();
+    await settlesWithin(FAREWELL_MS, this.#session.end(farewell.signal));
+    farewell.abort();
+  }
+
+  #forget(id: Id): Exchange | undefined {
+    for (const exchange of this.#exchanges) {
+      if (!exchange.open.has(id)) continue;
+      exchange.forget(id);
+      return exchange;
+    }
+  }
+
+  async #post(frame: Frame): Promise<void> {
+    const method = "method" in frame ? frame.method : "";
+    if (frame.kind === "request" && !SETUP.includes(method)) this.#session.inUse = true;
+    const exchange = new Exchange(this.#session, frame, this.#sink);
+    this.#exchanges.add(exchange);
+    try {
+      let rejection = await exchange.run();
+      if (method === "tools/call" && rejection?.error?.message.error?.code === HEADER_MISMATCH) {
+        await this.#listTools(frame as RequestFrame, exchange.signal);
+        rejection = await exchange.run();
+      }
+      if (rejection) await this.#rejected(exchange, method, rejection);
+    } catch (error) {
+      this.#failed(exchange, method, error as Error);
+    }
+    this.#exchanges.delete(exchange);
+    if (method === Method.INITIALIZED && !this.#retired) {
+      await settlesWithin(STREAM_HEAD_START_MS, new Promise<void>((open) => this.#watch(open)));
+    }
+  }
+
+  /** Answers the requests that the server turned down, or throws if that is not yet their end. */
+  async #rejected(exchange: Exchange, method: string, rejection: Rejection): Promise<void> {
+    const { status, error, message } = rejection;
+    if (rejection.postponed) throw rejection.toUnsent();
+    const addressed = error !== undefined && exchange.open.has(error.id!);
+    if (method === Method.INITIALIZE) {
+      if (!addressed) {
+        throw NOT_STREAMABLE.includes(status) ? new WrongTransport(message) : rejection.toUnsent();
+      }
+    } else if (!exchange.modern && await this.#sessionEnded(rejection, exchange.signal)) {
+      this.#owner = false;
+      throw new Unsent(`The session has ended: ${message}`);
+    } else if (status >= 500 && !addressed) throw new Error(message);
+    for (const request of exchange.open.values()) this.#sink.send(rejection.answer(request));
+  }
+
+  /** Some servers say 400 for an unknown session. A ping tells that from a bad request. */
+  async #sessionEnded({ status, error }: Rejection, signal: AbortSignal): Promise<boolean> {
+    if (!this.#session.id) return false;
+    if (status === 404) return error?.message.error?.code !== ErrorCode.METHOD_NOT_FOUND;
+    return status === 400 && !await this.#session.exists(signal);
+  }
+
+  #failed({ frame, open, signal }: Exchange, method: string, error: Error): void {
+    if (signal.aborted) return;
+    if (error instanceof TooLarge) {
+      for (const request of open.values()) {
+        this.#sink.send(errorFor(request, ErrorCode.TOO_LARGE, error.message));
+      }
+      return;
+    }
+    // Nothing can follow a handshake that failed, and repeating one does no harm.
+    if (method === Method.DISCOVER || method === Method.INITIALIZED) {
+      if (!(error instanceof Unsent)) error = new Unsent(error.message, { cause: error });
+    }
+    const loss = error instanceof Unsent ? this.#retire(error, [frame]) : Loss.from(error);
+    for (const request of open.values()) this.#receiver?.lost(request, loss);
+  }
+
+  /** Hands back `frames` and all that waits. The session goes to the next channel if it may live. */
+  #retire(reason: Unsent, frames: Frame[]): Loss {
+    const loss = reason.toLoss([...frames, ...this.#outbox.recall()]);
+    if (this.#retired) return loss;
+    this.#retired = true;
+    this.#watching.abort();
+    if (this.#owner && this.#session.id && this.#session.inUse && !this.#closed) {
+      this.#owner = false;
+      this.#keep();
+    }
+    this.#receiver?.retire(loss);
+    return loss;
+  }
+
+  /** Learns which arguments go in headers, for a client that called a tool without listing it. */
+  async #listTools(call: RequestFrame, signal: AbortSignal): Promise<void> {
+    const { [Meta.VERSION]: version, [Meta.CAPABILITIES]: capabilities } =
+      call.message.params?._meta ?? {};
+    const _meta = { [Meta.VERSION]: version, [Meta.CAPABILITIES]: capabilities };
+    let cursor: unknown;
+    for (let page = 0; page < MAX_TOOL_PAGES && !signal.aborted; page++) {
+      const list = ownRequest("tools/list", { cursor, _meta });
+      cursor = undefined;
+      const exchange = new Exchange(this.#session, list, {
+        send: (frame) => frame.kind === "response" && (cursor = frame.message.result?.nextCursor),
+        ready: () => undefined,
+      });
+      signal.addEventListener("abort", () => exchange.abort());
+      await exchange.run().catch(() => {});
+      if (!cursor) return;
+    }
+  }
+
+  /** Keeps the server's own stream open, if it offers one. Calls `onAnswer` when that is known. */
+  async #watch(onAnswer: () => void): Promise<void> {
+    const { signal } = this.#watching;
+    const { cursor, url } = this.#session;
+    const event = (type: string, data: string): void => {
+      const frame = type === "message" && frameOf(data);
+      if (!frame) return;
+      if (frame.kind === "response") this.#forget(frame.id!);
+      this.#sink.send(frame);
+    };
+    for (let failures = 0, offered = false; !signal.aborted; failures++) {
+      const began = performance.now();
+      try {
+        const response = await this.#session.get(cursor, signal).finally(onAnswer);
+        if (response.ok && isEventStream(response)) {
+          offered = true;
+          const before = cursor.lastEventId;
+          await readEvents(response, { event, ready: this.#sink.ready }, cursor).catch(() => {});
+          if (cursor.lastEventId !== before || performance.now() - began > STABLE_MS) failures = 0;
+        } else {
+          discard(response);
+          // 409: the server has yet to notice that the last stream is dead.
+          if (response.ok || (isFinalStatus(response.status) && response.status !== 409)) {
+            if (offered && !await this.#session.exists(signal)) {
+              this.#owner = false;
+              throw new Unsent(`The session with ${url.host} has ended`);
+            }
+            if (!cursor.lastEventId) return;
+            cursor.lastEventId = undefined;
+          }
+        }
+      } catch (error) {
+        const failure = explain(error, url);
+        if (signal.aborted) return;
+        if (failure instanceof Unsent && offered) return void this.#retire(failure, []);
+      }
+      await resumePause(cursor, failures, signal).catch(() => {});
+    }
+  }
+}
