@@ -1,0 +1,53 @@
+/** What an HTTP request must satisfy before any server sees it. */
+import { ErrorCode, errorFor, type Frame, MAX_FRAME_BYTES } from "../wire/frame.ts";
+import { oneLine, parseFrame } from "../wire/frame.ts";
+import { JSON_TYPE, jsonResponse, refusal, SSE_TYPE } from "./reply.ts";
+
+/** The refusal that `request` has earned by its media types, if any. */
+export function checkMediaTypes({ method, headers }: Request): Response | undefined {
+  const needed = method === "POST" ? [JSON_TYPE, SSE_TYPE] : method === "GET" ? [SSE_TYPE] : [];
+  const ranges = (headers.get("accept") ?? "*/*").split(",").map(essence);
+  const accepted = (type: string): boolean =>
+    ranges.includes(type) || ranges.includes("*/*") || ranges.includes(`${type.split("/")[0]}/*`);
+  if (!needed.every(accepted)) return refusal(406, `Accept must allow ${needed.join(" and ")}`);
+  if (method === "POST" && essence(headers.get("content-type") ?? "") !== JSON_TYPE) {
+    return refusal(415, `Content-Type must be ${JSON_TYPE}`);
+  }
+}
+
+/** The frame in a POST's body, or the refusal that the body has earned. */
+export async function readFrame(request: Request): Promise<Frame | Response> {
+  let text: string | undefined;
+  try {
+    text = await readText(request);
+  } catch {
+    return refusal(400, "The body ended early");
+  }
+  if (text === undefined) {
+    const problem = `The message is larger than the limit of ${MAX_FRAME_BYTES >> 20} MiB`;
+    return jsonResponse(413, errorFor(null, ErrorCode.TOO_LARGE, problem));
+  }
+  const frame = parseFrame(oneLine(text));
+  return frame.kind === "malformed" ? jsonResponse(400, frame.answer) : frame;
+}
+
+/** Nothing if the body is over the limit. */
+async function readText(request: Request): Promise<string | undefined> {
+  const { headers } = request;
+  // The runtime holds a body to its declared length, unless a transfer coding overrides that.
+  const length = headers.has("transfer-encoding") ? null : headers.get("content-length");
+  if (length !== null) return Number(length) <= MAX_FRAME_BYTES ? request.text() : undefined;
+  let [text, size] = ["", 0];
+  const decoder = new TextDecoder();
+  const reader = request.body?.getReader();
+  for (let chunk; (chunk = (await reader?.read())?.value);) {
+    if ((size += chunk.length) > MAX_FRAME_BYTES) return void reader!.releaseLock();
+    text += decoder.decode(chunk, { stream: true });
+  }
+  return text + decoder.decode();
+}
+
+/** A media type without its parameters. */
+function essence(type: string): string {
+  return type.split(";", 1)[0].trim().toLowerCase();
+}

@@ -1,0 +1,148 @@
+/** The answer to one HTTP request: plain JSON if a response is all there is to say, else SSE. */
+import type { Loss, Pressure, Sink } from "../wire/channel.ts";
+import { ErrorCode, errorFor, type Frame, MAX_FRAME_BYTES, oneLine } from "../wire/frame.ts";
+import type { RequestFrame, ResponseFrame } from "../wire/frame.ts";
+import { Gate } from "../wire/gate.ts";
+import { LineWriter } from "../wire/line_writer.ts";
+
+export const JSON_TYPE = "application/json";
+export const SSE_TYPE = "text/event-stream";
+
+/** Proxies and clients give up on a connection that stays quiet, some after half a minute. */
+const KEEP_ALIVE_MS = 15_000;
+const COMMENT = { text: ": keep-alive\n" };
+/** A server that others share cannot wait for one client, so one this far behind is cut off. */
+const MAX_BACKLOG = MAX_FRAME_BYTES + 16 * 1024 * 1024;
+const SSE_HEADERS = {
+  "content-type": SSE_TYPE,
+  "cache-control": "no-cache, no-transform",
+  "x-accel-buffering": "no",
+};
+
+type HeaderFields = Readonly<Record<string, string>>;
+
+export class Reply implements Sink {
+  readonly response: Promise<Response>;
+  /** Further headers. They may change until the first frame is sent. */
+  headers?: HeaderFields;
+  /** Whether frames are still taken: the reply has not ended, and the client has not gone. */
+  open = true;
+  readonly #onGone: () => void;
+  readonly #keepAlive = setInterval(() => this.keepAlive(), KEEP_ALIVE_MS);
+  #respond!: (response: Response) => void;
+  #events?: EventStream;
+
+  /** `onGone` is called, never from within another method, if the client leaves before the end. */
+  constructor({ signal }: Request, onGone: () => void) {
+    this.#onGone = onGone;
+    this.response = new Promise((resolve) => (this.#respond = resolve));
+    // Some runtimes abort after a complete response too, which `open` then tells apart.
+    if (signal.aborted) queueMicrotask(() => this.#abandon());
+    else signal.addEventListener("abort", () => this.#abandon());
+  }
+
+  /** Gives a sign of life, which commits the reply to SSE. */
+  keepAlive(): void {
+    if (this.open && !this.#stream().writer.backlog) this.#stream().writer.send(COMMENT);
+  }
+
+  send(frame: Frame): void {
+    if (!this.open) return;
+    const { writer } = this.#stream();
+    // To SSE, a carriage return between two tokens would end the line.
+    writer.send({ text: `event: message\ndata: ${oneLine(frame.text)}\n` });
+    if (writer.backlog > MAX_BACKLOG) queueMicrotask(() => this.#abandon());
+  }
+
+  ready(): Pressure {
+    return this.open ? this.#events?.writer.ready() : undefined;
+  }
+
+  /** `status` applies only if `last` is the first frame. */
+  end(last?: ResponseFrame, status = 200): void {
+    if (!this.open) return;
+    if (last && !this.#events) this.#respond(jsonResponse(status, last, this.headers));
+    else {
+      if (last) this.send(last);
+      this.#stream().finish();
+    }
+    this.#shut();
+  }
+
+  /** Ends without waiting for a client that may never read the rest. */
+  cut(): void {
+    this.#stream().cut();
+    this.#shut();
+  }
+
+  #stream(): EventStream {
+    if (this.#events) return this.#events;
+    const events = this.#events = new EventStream(() => this.#abandon());
+    this.#respond(new Response(events.body, { headers: { ...SSE_HEADERS, ...this.headers } }));
+    return events;
+  }
+
+  #abandon(): void {
+    if (!this.open) return;
+    this.cut();
+    this.#onGone();
+  }
+
+  #shut(): void {
+    this.open = false;
+    clearInterval(this.#keepAlive);
+  }
+}
+
+/** A response body that takes each write only when its reader has taken the last. */
+class EventStream {
+  readonly body: ReadableStream<Uint8Array>;
+  readonly writer = new LineWriter<{ text: string }>((bytes) => {
+    const taken = this.#pulled.wait();
+    this.#controller?.enqueue(bytes);
+    return taken;
+  });
+  readonly #pulled = new Gate();
+  #controller?: ReadableStreamDefaultController<Uint8Array>;
+
+  constructor(onCancel: () => void) {
+    this.body = new ReadableStream({
+      start: (controller) => void (this.#controller = controller),
+      pull: () => this.#pulled.open(),
+      cancel: () => {
+        this.#controller = undefined;
+        this.cut();
+        onCancel();
+      },
+    });
+  }
+
+  finish(): void {
+    this.writer.flushed().then(() => this.cut());
+  }
+
+  cut(): void {
+    this.writer.stop();
+    this.#controller?.close();
+    this.#controller = undefined;
+  }
+}
+
+export function jsonResponse(status: number, frame: Frame, headers?: HeaderFields): Response {
+  return new Response(frame.text, { status, headers: { "content-type": JSON_TYPE, ...headers } });
+}
+
+/**
+ * Turns a request away before dispatch. The code is the SDKs' for this, and none of the modern
+ * ones, so a client that was probing for the modern era falls back to `initialize`.
+ */
+export function refusal(status: number, problem: string, headers?: HeaderFields): Response {
+  return jsonResponse(status, errorFor(null, -32000, problem), headers);
+}
+
+/** The answer to a request that its channel will not answer. */
+export function failureOf(request: RequestFrame, loss: Loss): ResponseFrame {
+  if (loss.didNotRun(request.id)) return errorFor(request, ErrorCode.UNAVAILABLE, loss.message);
+  const problem = `The outcome is unknown: "${request.method}" may have run. ${loss.message}`;
+  return errorFor(request, ErrorCode.OUTCOME_UNKNOWN, problem);
+}
