@@ -2,16 +2,16 @@
 import { type Channel, type Connector, Loss } from "../wire/channel.ts";
 import { randomHex } from "../wire/digest.ts";
 import { errorFor, type Frame, type RequestFrame } from "../wire/frame.ts";
+import { SESSION_HEADER, VERSION_HEADER } from "../wire/headers.ts";
 import { Method, modernVersion } from "../wire/protocol.ts";
 import { checkMediaTypes, readFrame } from "./inbound.ts";
 import { failureOf, jsonResponse, refusal } from "./reply.ts";
-import { Session, SESSION_HEADER } from "./session.ts";
+import { Session } from "./session.ts";
 import { type Stateless, StatelessCalls } from "./stateless_calls.ts";
 
 export const MODERN_VERSION = "2026-07-28";
 export const UNSUPPORTED_VERSION = -32022;
 const LEGACY_VERSIONS = ["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25"];
-const VERSION_HEADER = "mcp-protocol-version";
 /** How long calls that nobody waits for may keep their session. */
 const ABANDONED_MS = 60 * 60_000;
 /** A client with no connection open may only be between calls, so its place is safe for this long. */

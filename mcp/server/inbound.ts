@@ -1,11 +1,16 @@
 /** What an HTTP request must satisfy before any server sees it. */
 import { ErrorCode, errorFor, type Frame, MAX_FRAME_BYTES } from "../wire/frame.ts";
 import { oneLine, parseFrame } from "../wire/frame.ts";
-import { JSON_TYPE, jsonResponse, refusal, SSE_TYPE } from "./reply.ts";
+import { EVENT_STREAM } from "../wire/headers.ts";
+import { JSON_TYPE, jsonResponse, refusal } from "./reply.ts";
 
 /** The refusal that `request` has earned by its media types, if any. */
 export function checkMediaTypes({ method, headers }: Request): Response | undefined {
-  const needed = method === "POST" ? [JSON_TYPE, SSE_TYPE] : method === "GET" ? [SSE_TYPE] : [];
+  const needed = method === "POST"
+    ? [JSON_TYPE, EVENT_STREAM]
+    : method === "GET"
+    ? [EVENT_STREAM]
+    : [];
   const ranges = (headers.get("accept") ?? "*/*").split(",").map(essence);
   const accepted = (type: string): boolean =>
     ranges.includes(type) || ranges.includes("*/*") || ranges.includes(`${type.split("/")[0]}/*`);

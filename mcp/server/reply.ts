@@ -3,10 +3,10 @@ import type { Loss, Pressure, Sink } from "../wire/channel.ts";
 import { ErrorCode, errorFor, type Frame, MAX_FRAME_BYTES, oneLine } from "../wire/frame.ts";
 import type { RequestFrame, ResponseFrame } from "../wire/frame.ts";
 import { Gate } from "../wire/gate.ts";
+import { EVENT_STREAM } from "../wire/headers.ts";
 import { LineWriter } from "../wire/line_writer.ts";
 
 export const JSON_TYPE = "application/json";
-export const SSE_TYPE = "text/event-stream";
 
 /** Proxies and clients give up on a connection that stays quiet, some after half a minute. */
 const KEEP_ALIVE_MS = 15_000;
@@ -14,7 +14,7 @@ const COMMENT = { text: ": keep-alive\n" };
 /** A server that others share cannot wait for one client, so one this far behind is cut off. */
 const MAX_BACKLOG = MAX_FRAME_BYTES + 16 * 1024 * 1024;
 const SSE_HEADERS = {
-  "content-type": SSE_TYPE,
+  "content-type": EVENT_STREAM,
   "cache-control": "no-cache, no-transform",
   "x-accel-buffering": "no",
 };

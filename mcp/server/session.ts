@@ -8,11 +8,11 @@
 import { type Channel, deferred, Loss, type Pressure } from "../wire/channel.ts";
 import { ErrorCode, errorFor, type Frame, type Id, partsOf } from "../wire/frame.ts";
 import type { NotificationFrame, RequestFrame, ResponseFrame } from "../wire/frame.ts";
+import { SESSION_HEADER } from "../wire/headers.ts";
 import { cancelledId, Method } from "../wire/protocol.ts";
 import { Mailbox } from "./mailbox.ts";
 import { failureOf, refusal, Reply } from "./reply.ts";
 
-export const SESSION_HEADER = "mcp-session-id";
 const BATCH_VERSION = "2025-03-26";
 
 /** A POST that holds requests. It ends with the last of their responses. */

@@ -1,6 +1,6 @@
 import type { RequestFrame } from "../wire/frame.ts";
+import { EVENT_STREAM } from "../wire/headers.ts";
 import { Method } from "../wire/protocol.ts";
-import { SSE_TYPE } from "./reply.ts";
 
 /** Answers one modern request. A client cancels it by closing the response. */
 export type Stateless = (request: Request, frame: RequestFrame) => Response | Promise<Response>;
@@ -32,7 +32,7 @@ export class StatelessCalls {
     try {
       const response = await this.#answer(request, frame);
       // Touching the body of any other response would cost it the runtime's fast path.
-      if (!response.headers.get("content-type")?.startsWith(SSE_TYPE) || !response.body) {
+      if (!response.headers.get("content-type")?.startsWith(EVENT_STREAM) || !response.body) {
         return response;
       }
       return new Response(this.#follow(response.body, exchange, request.signal), response);
