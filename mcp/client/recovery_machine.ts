@@ -156,8 +156,8 @@ export class RecoveryMachine {
   }
 
   retire(generation: Generation, loss: Loss): void {
-    if (generation !== this.#current) return;
-    if (generation.phase !== "ready") return this.closed(generation, loss);
+    const { phase } = generation;
+    if (phase !== "ready" && phase !== "retired") return this.closed(generation, loss);
     for (const [id, call] of generation.calls) {
       if (call.order === OWN) continue;
       if (loss.didNotRun(id)) generation.calls.delete(id);
@@ -165,7 +165,7 @@ export class RecoveryMachine {
       else continue;
       this.#reclaim(call, loss);
     }
-    this.#replace(generation, loss);
+    if (phase === "ready") this.#replace(generation, loss);
     this.#enter(generation, "retired");
     this.tick();
   }

@@ -12,7 +12,7 @@ import type { Frame } from "../wire/frame.ts";
 import { Gate, settlesWithin } from "../wire/gate.ts";
 import { Multiplexer } from "./multiplexer.ts";
 import { Seat } from "./seat.ts";
-import type { Roots } from "./shared_roots.ts";
+import { CONTESTED, type Roots } from "./shared_roots.ts";
 
 /** The longest that slow clients may hold up what the server has to say to idle ones. */
 const MAX_PAUSE_MS = 100;
@@ -120,7 +120,7 @@ export class SharedProcess {
     this.#changed.open();
     if (this.#multiplexer.seats.size) return;
     clearTimeout(this.#linger);
-    if (this.open && this.#multiplexer.useful) {
+    if (this.open && this.#multiplexer.useful && this.roots !== CONTESTED) {
       this.#linger = setTimeout(() => this.#end(), this.#lingerMs);
     } else this.#end();
   }

@@ -2,11 +2,14 @@
  * A process has one set of roots. From the moment it asks for them, a client is served only once it
  * has shown the same set; a client with another is sent elsewhere.
  */
-import { ErrorCode, errorFor, request, rewrite } from "../wire/frame.ts";
+import { ErrorCode, errorFor, idSource, request, rewrite } from "../wire/frame.ts";
 import type { Frame, Id, NotificationFrame, RequestFrame, ResponseFrame } from "../wire/frame.ts";
-import { idSource } from "../wire/frame.ts";
 import { Method } from "../wire/protocol.ts";
+import { rootsKey } from "./roots.ts";
 import type { Seat } from "./seat.ts";
+
+/** The key of a process that was refused its roots. No client has it. */
+export const CONTESTED = "contested";
 
 /** A client's answer to `roots/list`. */
 export interface Roots {
@@ -73,7 +76,7 @@ export class SharedRoots {
     const probe = this.#probes.get(seat);
     if (probe?.id !== response.id) return false;
     this.#probes.delete(seat);
-    const roots = { key: keyOf(response), response };
+    const roots = { key: rootsKey(response), response };
     this.#shown.set(seat, roots);
     // A process with one client follows that client, and so keeps its state.
     if (probe.change && this.current && this.#host.seats.size === 1) {
@@ -120,13 +123,7 @@ export class SharedRoots {
   #refuse(): void {
     const problem = "Clients with different roots are using this shared server; try the call again";
     const response = errorFor(null, ErrorCode.UNAVAILABLE, problem);
-    this.current = { key: "contested", response };
+    this.current = { key: CONTESTED, response };
     this.#decide();
   }
-}
-
-function keyOf({ message: { result } }: ResponseFrame): string {
-  if (!Array.isArray(result?.roots)) return "none";
-  // Order counts: many servers treat the first root as the project.
-  return JSON.stringify(result.roots.map((root) => [root?.uri, root?.name]));
 }

@@ -1,14 +1,11 @@
 import { type Fields, type RequestFrame, rewrite } from "../wire/frame.ts";
-import { Method } from "../wire/protocol.ts";
+import { LOG_LEVELS, Method } from "../wire/protocol.ts";
 import type { Seat } from "./seat.ts";
-
-/** From the most verbose. */
-const LEVELS = ["debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"];
 
 /** Whether a message of `level` gets past `threshold`. Unknown levels do. */
 export function isLoudEnough(level: unknown, threshold: unknown): boolean {
-  const rank = LEVELS.indexOf(level as string);
-  return rank < 0 || rank >= LEVELS.indexOf(threshold as string);
+  const rank = LOG_LEVELS.indexOf(level);
+  return rank < 0 || rank >= LOG_LEVELS.indexOf(threshold);
 }
 
 /** Subscriptions and log levels: the server gets what all clients want together, each client its own. */
@@ -16,13 +13,13 @@ export class SharedSettings {
   readonly #subscribers = new Map<string, Set<Seat>>();
   /** The subscriptions that the server has accepted. */
   readonly #confirmed = new Set<string>();
-  readonly #levels = new Map<Seat, string>();
+  readonly #levels = new Map<Seat, unknown>();
 
   /** Returns the request for the server, or nothing if other clients have made it needless. */
   request(seat: Seat, frame: RequestFrame): RequestFrame | undefined {
     const { uri, level } = frame.message.params ?? {};
-    if (frame.method === Method.SET_LEVEL && LEVELS.includes(level as string)) {
-      this.#levels.set(seat, level as string);
+    if (frame.method === Method.SET_LEVEL && LOG_LEVELS.includes(level)) {
+      this.#levels.set(seat, level);
       return rewrite(frame, ["params", "level"], JSON.stringify(this.#level()));
     }
     if (typeof uri !== "string") return frame;
@@ -67,9 +64,9 @@ export class SharedSettings {
     return new Set([...this.#subscribers].flatMap(([uri, seats]) => covers(uri) ? [...seats] : []));
   }
 
-  #level(): string | undefined {
+  #level(): unknown {
     const wanted = new Set(this.#levels.values());
-    return LEVELS.find((level) => wanted.has(level));
+    return LOG_LEVELS.find((level) => wanted.has(level));
   }
 
   /** Returns whether no subscriber is left. */

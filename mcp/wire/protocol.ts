@@ -33,13 +33,25 @@ export const Meta = {
 export const FEATURES = ["tools", "prompts", "resources"] as const;
 export type Feature = typeof FEATURES[number];
 
-/** Each list request, with the capability that offers it. */
-export const LISTS: ReadonlyMap<string, Feature> = new Map([
-  ["tools/list", "tools"],
-  ["prompts/list", "prompts"],
-  ["resources/list", "resources"],
-  ["resources/templates/list", "resources"],
+/** Each list request, with the capability that offers it and the result's member that holds it. */
+export const LISTS: ReadonlyMap<string, { feature: Feature; member: string }> = new Map([
+  ["tools/list", { feature: "tools", member: "tools" }],
+  ["prompts/list", { feature: "prompts", member: "prompts" }],
+  ["resources/list", { feature: "resources", member: "resources" }],
+  ["resources/templates/list", { feature: "resources", member: "resourceTemplates" }],
 ]);
+
+/** From the most verbose. */
+export const LOG_LEVELS: readonly unknown[] = [
+  "debug",
+  "info",
+  "notice",
+  "warning",
+  "error",
+  "critical",
+  "alert",
+  "emergency",
+];
 
 export type ServerCapabilities = { readonly [Name in Feature | "logging"]?: Fields };
 
@@ -62,6 +74,13 @@ const INERT: ReadonlySet<string> = new Set([
 /** Whether a request may leave state in a server that recovery could not put back. */
 export function mayLeaveState(request: RequestFrame): boolean {
   return !INERT.has(request.method);
+}
+
+/** Whether `request` opens a listen stream that asks for nothing but changes to lists. */
+export function watchesOnlyLists({ method, message: { params } }: RequestFrame): boolean {
+  if (method !== Method.LISTEN || !(params?.notifications instanceof Object)) return false;
+  return Object.entries(params.notifications)
+    .every(([name, value]) => name.endsWith("ListChanged") || value?.length === 0);
 }
 
 /** The protocol version that a modern request carries; undefined for a legacy one. */

@@ -7,7 +7,7 @@ import { mayLeaveState } from "../../mcp/wire/protocol.ts";
 import type { LaunchSpec, ServerStatus } from "../link/calls.ts";
 import { type ChildChannel, startChild } from "../process/child_channel.ts";
 import type { Reaper } from "../process/reaper.ts";
-import { Log } from "./log.ts";
+import type { Log } from "./log.ts";
 import { describeCommand } from "./redact.ts";
 
 /**
@@ -16,10 +16,12 @@ import { describeCommand } from "./redact.ts";
  */
 const PREDECESSOR_MS = 10_000;
 
+export type ServerLog = Pick<Log, "write" | "note">;
+
 /** What all the servers of one host have in common. */
 export interface Premises {
   readonly reaper: Reaper;
-  readonly logFolder: string;
+  openLog(id: string): ServerLog;
 }
 
 export class HostedServer {
@@ -30,16 +32,16 @@ export class HostedServer {
   stateful = false;
   restarts = 0;
   readonly #reaper: Reaper;
-  readonly #log: Log;
+  readonly #log: ServerLog;
   /** Processes whose trees have not ended yet, oldest first. */
   readonly #children = new Set<ChildChannel>();
   #running?: ChildChannel;
   #calls = 0;
 
-  constructor(spec: LaunchSpec, { reaper, logFolder }: Premises) {
+  constructor(spec: LaunchSpec, { reaper, openLog }: Premises) {
     this.spec = spec;
     this.#reaper = reaper;
-    this.#log = new Log(logFolder, this.id);
+    this.#log = openLog(this.id);
   }
 
   /** Starts a process. This is the server's `Connector`. */

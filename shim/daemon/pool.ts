@@ -1,46 +1,80 @@
 /** The service of Holdfast's own daemon: it hosts the servers that shims ask for. */
 import { debounce } from "@std/async/debounce";
-import { type Calls, Refusal, type ServerStatus } from "../link/calls.ts";
+import { lazy } from "../../mcp/server/lazy.ts";
+import type { Connector } from "../../mcp/wire/channel.ts";
+import { type Calls, type Hosting, Refusal, type ServerStatus } from "../link/calls.ts";
 import { logFolder } from "../link/home.ts";
 import type { Link } from "../link/link.ts";
 import { Reaper } from "../process/reaper.ts";
+import { clearCatalogs, openCatalogStore, pruneCatalogs } from "./catalog_store.ts";
 import { CHILD_POLICY } from "./child_policy.ts";
 import { HostedServer, type Premises } from "./hosted_server.ts";
-import { pruneLogs } from "./log.ts";
+import { Log, pruneLogs } from "./log.ts";
 import type { Service, ServiceContext } from "./service.ts";
+import { SharedServers } from "./shared_servers.ts";
 import { Tenant } from "./tenant.ts";
 import { watchPaths } from "./watch.ts";
 
 /** One save or build touches many files. */
 const WATCH_QUIET_MS = 150;
+/** A lazy server's first start is a repeated handshake, and may include its download. */
+const LAZY_POLICY = { ...CHILD_POLICY, handshakeMs: 120_000 };
+const PRUNE_MS = 60_000;
+
+/** Where a tenant is served. A sharing tenant has a row of its own until it is seated. */
+interface Place {
+  readonly hosting: Hosting;
+  server: HostedServer;
+}
 
 export class Pool implements Service {
   readonly calls: Service["calls"];
+  readonly #folder: string;
   readonly #premises: Premises;
-  readonly #tenants = new Map<Tenant, HostedServer>();
+  readonly #shared: SharedServers;
+  readonly #places = new Map<Tenant, Place>();
+  /** Servers whose watched files have changed. Sharing clients each report the same change. */
+  readonly #stale = new Set<HostedServer>();
+  readonly #reload: () => void = debounce(() => {
+    for (const server of this.#stale) this.#restart(server);
+    this.#stale.clear();
+  }, WATCH_QUIET_MS);
+  #prunedAt = 0;
 
   constructor({ folder }: ServiceContext, calls: Service["calls"]) {
     this.calls = calls;
-    this.#premises = { reaper: new Reaper(), logFolder: logFolder(folder) };
+    this.#folder = folder;
+    this.#premises = { reaper: new Reaper(), openLog: (id) => new Log(logFolder(folder), id) };
+    this.#shared = new SharedServers(this.#premises);
   }
 
   get busy(): boolean {
-    return this.#tenants.size > 0;
+    return this.#places.size > 0 || this.#shared.servers.length > 0;
   }
 
   lease(link: Link, { hosting }: Calls["lease"][0]): void {
     if (!hosting) throw new Refusal("This daemon hosts commands, and the shim named none");
-    const server = new HostedServer(hosting.spec, this.#premises);
-    const reload = debounce(() => this.restart(server.id), WATCH_QUIET_MS);
-    const unwatch = watchPaths(hosting.watch, reload);
-    const tenant = new Tenant(link, (signal) => server.start(signal), CHILD_POLICY);
-    server.clients.add(tenant);
-    this.#tenants.set(tenant, server);
+    const place = { hosting, server: new HostedServer(hosting.spec, this.#premises) };
+    const unwatch = watchPaths(hosting.watch, () => {
+      this.#stale.add(place.server);
+      this.#reload();
+    });
+    const moveTo = (server: HostedServer): void => {
+      place.server.clients.delete(tenant);
+      (place.server = server).clients.add(tenant);
+    };
+    const real: Connector = hosting.share
+      ? this.#shared.connector(hosting.spec, moveTo)
+      : (signal) => place.server.start(signal);
+    const tenant = hosting.lazy
+      ? new Tenant(link, lazy(real, () => openCatalogStore(this.#folder, hosting)), LAZY_POLICY)
+      : new Tenant(link, real, CHILD_POLICY);
+    moveTo(place.server);
+    this.#places.set(tenant, place);
     tenant.left.then(() => {
       unwatch();
-      reload.clear();
-      this.#tenants.delete(tenant);
-      pruneLogs(this.#premises.logFolder);
+      place.server.clients.delete(tenant);
+      this.#places.delete(tenant);
     });
   }
 
@@ -51,28 +85,59 @@ export class Pool implements Service {
   }
 
   servers(): ServerStatus[] {
-    return [...this.#tenants.values()].map((server) => server.status("private"));
+    const modes = new Map(this.#shared.servers.map((server) => [server, "shared"]));
+    for (const { server, hosting: { lazy, share } } of this.#places.values()) {
+      modes.set(server, lazy ? share ? "lazy, shared" : "lazy" : share ? "shared" : "private");
+    }
+    return [...modes].map(([server, mode]) => ({
+      ...server.status(mode),
+      apartFrom: this.#shared.apartFrom(server),
+    }));
   }
 
   restart(id?: string): string[] {
-    const chosen = [...this.#tenants].filter(([, server]) => id === undefined || server.id === id);
-    for (const [tenant, server] of chosen) {
-      server.restarts++;
-      tenant.restart();
-    }
-    return chosen.map(([, server]) => server.id);
+    const chosen = [...this.#servers()].filter((server) => id === undefined || server.id === id);
+    for (const server of chosen) this.#restart(server);
+    return chosen.map((server) => server.id);
   }
 
   review(superseded: boolean): void {
+    if (performance.now() - this.#prunedAt > PRUNE_MS) {
+      this.#prunedAt = performance.now();
+      pruneLogs(logFolder(this.#folder));
+      pruneCatalogs(this.#folder);
+    }
     if (!superseded) return;
-    for (const [tenant, server] of this.#tenants) {
-      if (tenant.idle && !server.stateful) tenant.dismiss("The daemon was superseded", "replace");
+    const reason = "The daemon was superseded";
+    for (const [tenant, { server }] of this.#places) {
+      if (tenant.idle && !server.stateful) tenant.dismiss(reason, "replace");
+    }
+    for (const server of this.#shared.servers) {
+      if (server.clients.size === 0) this.#shared.retire(server, reason);
     }
   }
 
   async stop(): Promise<void> {
-    await Promise.all(
-      [...this.#tenants.keys()].map((tenant) => tenant.dismiss("The daemon was stopped", "rest")),
-    );
+    const reason = "The daemon was stopped";
+    const servers = [...this.#servers()];
+    await Promise.all([...this.#places.keys()].map((tenant) => tenant.dismiss(reason, "rest")));
+    await Promise.all(servers.map((server) => server.stop()));
+  }
+
+  #servers(): Set<HostedServer> {
+    return new Set([
+      ...[...this.#places.values()].map(({ server }) => server),
+      ...this.#shared.servers,
+    ]);
+  }
+
+  #restart(server: HostedServer): void {
+    server.restarts++;
+    this.#shared.retire(server, "The server was restarted");
+    const places = [...this.#places].filter(([, place]) => place.server === server);
+    if (places.some(([, { hosting }]) => hosting.lazy)) {
+      clearCatalogs(this.#folder, places[0][1].hosting);
+    }
+    for (const [tenant] of places) tenant.restart();
   }
 }

@@ -1,0 +1,30 @@
+import type { Connector } from "../wire/channel.ts";
+import type { CatalogStore } from "./catalog.ts";
+import { StandIn } from "./stand_in.ts";
+import { Surveyor } from "./surveyor.ts";
+
+const IDLE_MS = 10_000;
+
+/**
+ * Connects to a stand-in until the real server is needed. Each hands over by ending its channel, so
+ * recovery does the rest: it repeats the handshake and settings, then sends the waiting requests.
+ *
+ * `openStore` is called for each channel, so that its keys describe the files as they then are.
+ */
+export function lazy(
+  server: Connector,
+  openStore: () => Promise<CatalogStore>,
+  idleMs = IDLE_MS,
+): Connector {
+  let awake = false;
+  const host = {
+    served: new Map(),
+    idleMs,
+    wake: () => (awake = true),
+    sleep: () => (awake = false),
+  };
+  return async (signal) => {
+    const store = await openStore();
+    return awake ? new Surveyor(await server(signal), store, host) : new StandIn(store, host);
+  };
+}

@@ -1,0 +1,112 @@
+/** Plays a server from its catalog, until the client asks for something that only the server can do. */
+import { type Channel, deferred, Loss, type Pressure, type Receiver } from "../wire/channel.ts";
+import { type Frame, idSource, notification, request, resultFor, rewrite } from "../wire/frame.ts";
+import type { RequestFrame, ResponseFrame } from "../wire/frame.ts";
+import { FEATURES, LISTS, LOG_LEVELS, Meta, Method, modernVersion } from "../wire/protocol.ts";
+import { type ListenFilter, type ServerCapabilities, watchesOnlyLists } from "../wire/protocol.ts";
+import { Catalog, type CatalogStore, type Served } from "./catalog.ts";
+import { profileOf } from "./profile.ts";
+import { rootsKey } from "./roots.ts";
+
+const ROOTS_QUESTION = "holdfast-roots";
+
+export interface StandInHost {
+  readonly served: Served;
+  /** The next channel must be the real server. */
+  wake(): void;
+}
+
+export class StandIn implements Channel {
+  readonly #store: CatalogStore;
+  readonly #host: StandInHost;
+  #client?: Receiver;
+  /** A legacy client's catalog; a modern request names its own. */
+  #session?: Catalog;
+  #roots?: string;
+  /** List requests that wait for the client's roots. */
+  readonly #held: RequestFrame[] = [];
+
+  constructor(store: CatalogStore, host: StandInHost) {
+    this.#store = store;
+    this.#host = host;
+  }
+
+  listen(receiver: Receiver): void {
+    this.#client = deferred(receiver);
+  }
+
+  send(frame: Frame): void {
+    if (frame.kind === "response") {
+      this.#roots = rootsKey(frame);
+      for (const held of this.#held.splice(0)) this.send(held);
+    } else if (frame.kind === "notification") {
+      // Other roots may mean other lists. Starting afresh tells the client so.
+      const asked = this.#roots !== undefined || this.#held.length > 0;
+      if (frame.method === Method.ROOTS_CHANGED && asked) this.#leave("replace");
+    } else if (this.#client && (frame.kind === "batch" || !this.#serve(frame, this.#client))) {
+      this.#host.wake();
+      this.#leave("swap");
+    }
+  }
+
+  ready(): Pressure {
+    return this.#client?.ready();
+  }
+
+  close(): Promise<void> {
+    this.#client = undefined;
+    return Promise.resolve();
+  }
+
+  #leave(next: "swap" | "replace"): void {
+    this.#client?.closed(new Loss("The server is starting", { next, unsent: true }));
+    this.#client = undefined;
+  }
+
+  /** Returns whether the request could be dealt with here. */
+  #serve(frame: RequestFrame, client: Receiver): boolean {
+    const { method, message: { params } } = frame;
+    const modern = modernVersion(frame) !== undefined;
+    if (method === Method.INITIALIZE) this.#session = new Catalog(this.#store, profileOf(frame));
+    const catalog = modern ? new Catalog(this.#store, profileOf(frame)) : this.#session;
+    if (!catalog) return false;
+    const replay = (response?: ResponseFrame): boolean => {
+      if (response) client.send(rewrite(response, ["id"], idSource(frame)));
+      return response !== undefined;
+    };
+    if (method === Method.INITIALIZE || method === Method.DISCOVER) {
+      return replay(catalog.get(method));
+    }
+    if (LISTS.has(method) && params?.cursor === undefined) {
+      if (this.#roots === undefined && catalog.asksRoots) {
+        if (this.#held.push(frame) === 1) client.send(request(ROOTS_QUESTION, Method.LIST_ROOTS));
+        return true;
+      }
+      const list = catalog.get(method, this.#roots);
+      if (list) this.#host.served.set(method, { text: list.text, roots: this.#roots });
+      return replay(list);
+    }
+    const offered = catalog.get(modern ? Method.DISCOVER : Method.INITIALIZE)?.message.result
+      ?.capabilities as ServerCapabilities | undefined;
+    if (modern) {
+      if (!offered || !watchesOnlyLists(frame)) return false;
+      client.send(acknowledgement(frame, offered));
+      return true;
+    }
+    const settable = method === Method.SET_LEVEL && offered?.logging &&
+      LOG_LEVELS.includes(params?.level);
+    return (method === Method.PING || !!settable) && replay(resultFor(frame, {}));
+  }
+}
+
+/** The lists of a server that is not running do not change, so their stream needs no server. */
+function acknowledgement(listen: RequestFrame, offered: ServerCapabilities): Frame {
+  const wanted = listen.message.params?.notifications as ListenFilter;
+  const granted = FEATURES.filter((name) =>
+    wanted[`${name}ListChanged`] && offered[name]?.listChanged
+  );
+  return notification(Method.ACKNOWLEDGED, {
+    notifications: Object.fromEntries(granted.map((name) => [`${name}ListChanged`, true])),
+    _meta: { [Meta.SUBSCRIPTION]: listen.id },
+  });
+}

@@ -1,0 +1,132 @@
+/** `--share`: finds each client the process that it would have started itself. */
+import { type Profile, profileOf, sameProfile } from "../../mcp/server/profile.ts";
+import { SharedProcess } from "../../mcp/server/shared_process.ts";
+import type { Roots } from "../../mcp/server/shared_roots.ts";
+import {
+  type Channel,
+  type Connector,
+  deferred,
+  Loss,
+  type Receiver,
+} from "../../mcp/wire/channel.ts";
+import { partsOf } from "../../mcp/wire/frame.ts";
+import { Method } from "../../mcp/wire/protocol.ts";
+import type { LaunchSpec, ServerStatus } from "../link/calls.ts";
+import { HostedServer, type Premises } from "./hosted_server.ts";
+import { commonSpec, differences, identityOf } from "./launch_identity.ts";
+
+/** Long enough for an editor to restart. */
+const LINGER_MS = 2 * 60_000;
+
+interface Group {
+  readonly server: HostedServer;
+  readonly identity: string;
+  readonly profile: Profile;
+  /** Set if the group was made for clients that another had turned away. */
+  readonly roots?: Roots;
+  /** The newest is last. Older ones finish their calls. */
+  readonly processes: SharedProcess[];
+}
+
+export class SharedServers {
+  readonly #premises: Premises;
+  readonly #groups = new Map<HostedServer, Group>();
+
+  constructor(premises: Premises) {
+    this.#premises = premises;
+  }
+
+  get servers(): HostedServer[] {
+    for (const [server, { processes }] of this.#groups) {
+      if (processes.length === 0 && server.clients.size === 0) this.#groups.delete(server);
+    }
+    return [...this.#groups.keys()];
+  }
+
+  /** One client's connector. The client is placed by its first request, which shows its profile. */
+  connector(spec: LaunchSpec, onPlaced: (server: HostedServer) => void): Connector {
+    let roots: Roots | undefined;
+    const open = (): Channel => {
+      let client: Receiver;
+      let placed: { profile: Profile; seat: Omit<Channel, "listen"> } | undefined;
+      return {
+        listen: (receiver) => (client = receiver),
+        ready: () => placed?.seat.ready(),
+        close: () => placed?.seat.close() ?? Promise.resolve(),
+        send: (frame) => {
+          const [first] = partsOf(frame);
+          if (first.kind === "request" && (!placed || first.method === Method.INITIALIZE)) {
+            const profile = profileOf(first);
+            if (placed && !sameProfile(placed.profile, profile)) {
+              return deferred(client).closed(
+                new Loss("The client changed its protocol", { next: "swap" }),
+              );
+            }
+            if (!placed) {
+              const group = this.#groupFor(spec, profile, roots);
+              onPlaced(group.server);
+              placed = {
+                profile,
+                seat: processOf(group).seat(client, (learnt) => (roots = learnt)),
+              };
+            }
+          }
+          placed?.seat.send(frame);
+        },
+      };
+    };
+    return () => Promise.resolve(open());
+  }
+
+  /** Ends a shared server's process once its calls have finished. Its clients come back for another. */
+  retire(server: HostedServer, reason: string): void {
+    this.#groups.get(server)?.processes.at(-1)?.retire(reason);
+  }
+
+  /** What keeps a shared server apart from each other one with the same command. */
+  apartFrom(server: HostedServer): ServerStatus["apartFrom"] {
+    const own = this.#groups.get(server);
+    if (!own) return undefined;
+    const commandOf = ({ spec }: HostedServer): string => JSON.stringify([spec.command, spec.args]);
+    const similar = [...this.#groups.values()]
+      .filter((other) => other !== own && commandOf(other.server) === commandOf(server));
+    return Object.fromEntries(similar.map((other) => {
+      const names = differences(server.spec, other.server.spec);
+      if (own.profile.version !== other.profile.version) names.push("protocol version");
+      if (own.profile.capabilities !== other.profile.capabilities) {
+        names.push("client capabilities");
+      }
+      return [other.server.id, names.length ? names : ["roots"]];
+    }));
+  }
+
+  #groupFor(spec: LaunchSpec, profile: Profile, roots?: Roots): Group {
+    const identity = identityOf(spec);
+    for (const group of this.#groups.values()) {
+      if (group.identity !== identity || !sameProfile(group.profile, profile)) continue;
+      const bound = openProcess(group)?.roots ?? group.roots?.key;
+      if (!roots || roots.key === bound) return group;
+    }
+    const server = new HostedServer(commonSpec(spec), this.#premises);
+    const group = { server, identity, profile, roots, processes: [] };
+    this.#groups.set(server, group);
+    return group;
+  }
+}
+
+function openProcess({ processes }: Group): SharedProcess | undefined {
+  return processes.findLast(({ open }) => open);
+}
+
+function processOf(group: Group): SharedProcess {
+  const { server, roots, processes } = group;
+  const running = openProcess(group);
+  if (running) return running;
+  const started = new SharedProcess((signal) => server.start(signal), {
+    lingerMs: LINGER_MS,
+    roots,
+  });
+  processes.push(started);
+  started.ended.then(() => processes.splice(processes.indexOf(started), 1));
+  return started;
+}
