@@ -101,6 +101,7 @@ export class SharedRoots {
 
   #decide(): void {
     if (!this.current) {
+      if (this.#asked.length === 0) return;
       // A call in flight must not see another client's roots, so its client has the say.
       const busy = [...this.#host.seats].filter((seat) => this.#host.isBusy(seat));
       const voters = busy.length ? busy : [...this.#shown.keys()].slice(0, 1);

@@ -1,5 +1,6 @@
 /** One test's sandbox: its own home, and every process that it starts. */
 import { fromFileUrl, join } from "@std/path";
+import { spawn } from "node:child_process";
 import { attempt, namesIn } from "../../shim/files.ts";
 import { Client } from "./client.ts";
 import { until } from "./until.ts";
@@ -97,6 +98,27 @@ export class World {
   connect({ flags = [], server = [], capabilities, ...options } = {}) {
     const fixture = this.fixture(...server, ...options.modern ? ["--modern"] : []);
     return this.spawn([...flags, "--", ...fixture], options).start(capabilities);
+  }
+
+  /** Starts `holdfast ...args`, and returns its output as it grows. */
+  start(args, { command: [program, ...prefix] = HOLDFAST, env } = {}) {
+    const child = spawn(program, [...prefix, ...args], {
+      cwd: this.dir,
+      env: { ...this.env, ...env },
+    });
+    const output = { child, stdout: "", stderr: "" };
+    for (const name of ["stdout", "stderr"]) {
+      child[name].on("data", (data) => (output[name] += data));
+    }
+    this.defer(() => void child.kill("SIGKILL"));
+    return output;
+  }
+
+  /** A loopback port below the range that the system hands out, so that no other test is given it. */
+  freePort() {
+    const port = 20_000 + Math.floor(Math.random() * 10_000);
+    return attempt(() => (Deno.listen({ hostname: "127.0.0.1", port }).close(), port)) ??
+      this.freePort();
   }
 
   /** Runs `holdfast ...args` to its end. */

@@ -1,0 +1,218 @@
+import { assert, assertEquals } from "@std/assert";
+import { backoffDelay } from "../mcp/wire/backoff.ts";
+import { errorFor, oneLine, parseFrame, rewrite } from "../mcp/wire/frame.ts";
+import { guard } from "../mcp/wire/guard.ts";
+import { elementsOf, replaceAt, sourceAt } from "../mcp/wire/json_text.ts";
+import { readLines } from "../mcp/wire/line_reader.ts";
+import { LineWriter } from "../mcp/wire/line_writer.ts";
+import { Random } from "./support/random.ts";
+
+const encoder = new TextEncoder();
+const AWKWARD = [
+  '"',
+  "\\",
+  "{",
+  "}",
+  "[",
+  "]",
+  ",",
+  ":",
+  " ",
+  "é",
+  "😀",
+  "\n",
+  "id",
+  "\u2028",
+  "\ufeff",
+];
+
+function randomString(random) {
+  return Array.from({ length: random.below(6) }, () => random.pick(AWKWARD)).join("");
+}
+
+function randomValue(random, depth = 3) {
+  const children = () =>
+    Array.from({ length: random.below(4) }, () => randomValue(random, depth - 1));
+  return random.pick([
+    () => randomString(random),
+    () => random.pick([null, true, false, 0, -1.5e-7, 42]),
+    ...depth
+      ? [
+        children,
+        () => Object.fromEntries(children().map((child) => [randomString(random), child])),
+      ]
+      : [],
+  ])();
+}
+
+function randomMessage(random) {
+  const members = [["jsonrpc", "2.0"], ["id", random.pick([7, randomString(random)])]];
+  const body = random.chance(0.5)
+    ? [["method", "m"], ["params", { v: randomValue(random) }]]
+    : [["result", [randomValue(random)]]];
+  members.splice(random.below(3), 0, ...body);
+  return Object.fromEntries(members);
+}
+
+/** What a reader makes of `bytes`, when they come in chunks of the sizes that `size` picks. */
+async function split(bytes, size, limit) {
+  const seen = [];
+  let offset = 0;
+  const read = () =>
+    Promise.resolve(offset < bytes.length ? bytes.slice(offset, offset += size()) : null);
+  await readLines(read, {
+    line: (text) => seen.push(text),
+    oversized: ({ kind, id }) => seen.push({ kind, id }),
+    ready() {},
+  }, limit);
+  return seen;
+}
+
+Deno.test("lines lose their ending, a byte order mark and nothing else", async () => {
+  const bytes = encoder.encode("\ufeffone\r\n\n\r\n two é \nlast");
+  assertEquals(await split(bytes, () => 1), ["one", " two é ", "last"]);
+});
+
+Deno.test("a line at the limit passes, and one byte more does not", async () => {
+  const line = '{"jsonrpc":"2.0","method":"m","params":{"é":1},"id":5}';
+  const bytes = encoder.encode(line + "\nnext\n");
+  const size = encoder.encode(line).length;
+  assertEquals(await split(bytes, () => 7, size), [line, "next"]);
+  assertEquals(await split(bytes, () => 7, size - 1), [{ kind: "request", id: 5 }, "next"]);
+});
+
+Deno.test("any bytes give the same lines however they are chunked", async () => {
+  for (let seed = 0; seed < 300; seed++) {
+    const random = new Random(seed);
+    const bytes = encoder.encode(
+      Array.from({ length: 8 }, () => JSON.stringify(randomMessage(random))).join("\n"),
+    );
+    for (let damage = random.below(12); damage > 0; damage--) {
+      bytes[random.below(bytes.length)] = random.pick([
+        10,
+        13,
+        34,
+        92,
+        123,
+        0xef,
+        0xff,
+        random.below(256),
+      ]);
+    }
+    const whole = await split(bytes, () => bytes.length, 70);
+    assertEquals(await split(bytes, () => 1 + random.below(40), 70), whole, `seed ${seed}`);
+    for (const line of whole) if (typeof line === "string") assert(parseFrame(line).kind);
+  }
+});
+
+Deno.test("an oversized message keeps its kind and id, wherever the id stands", async () => {
+  for (let seed = 0; seed < 500; seed++) {
+    const random = new Random(seed);
+    const message = { filler: '\\"'.repeat(random.below(1500)), ...randomMessage(random) };
+    const outline = await split(
+      encoder.encode(JSON.stringify(message)),
+      () => 1 + random.below(999),
+      10,
+    );
+    assertEquals(
+      outline,
+      [{ kind: message.method ? "request" : "response", id: message.id }],
+      `seed ${seed}`,
+    );
+  }
+});
+
+Deno.test("values are found and replaced in JSON text as a parser would find them", () => {
+  for (let seed = 0; seed < 2000; seed++) {
+    const random = new Random(seed);
+    const [outer, inner] = [randomString(random), randomString(random)];
+    const list = [randomValue(random), randomValue(random)];
+    const value = {
+      first: randomValue(random),
+      [outer]: { [inner]: list, last: randomValue(random) },
+    };
+    const text = oneLine(JSON.stringify(value, null, random.below(2)));
+    assertEquals(
+      elementsOf(sourceAt(text, [outer, inner])).map((item) => JSON.parse(item)),
+      list,
+      `seed ${seed}`,
+    );
+    assertEquals(sourceAt(text, [outer, inner, "absent"]), undefined);
+    value[outer][inner] = "new";
+    assertEquals(JSON.parse(replaceAt(text, [outer, inner], '"new"')), value, `seed ${seed}`);
+  }
+});
+
+Deno.test("rewriting an id changes no other byte, and the id that a parser would see", () => {
+  const text = (id) =>
+    `{ "id":0, "result":{"id":1,"n":9007199254740993,"f":1.10,"s":"\\u00e9"}, "jsonrpc":"2.0", "\\u0069d": ${id} }`;
+  const frame = rewrite(parseFrame(text(1)), ["id"], '"x"');
+  assertEquals([frame.text, frame.id], [text('"x"'), "x"]);
+});
+
+Deno.test("an error of ours repeats an id that a number cannot hold", () => {
+  const request = parseFrame('{"jsonrpc":"2.0","id":9007199254740993,"method":"m"}');
+  assert(errorFor(request, 1, "no").text.includes('"id":9007199254740993,'));
+});
+
+Deno.test("what is not JSON-RPC gets the error that JSON-RPC prescribes", () => {
+  const answerTo = (text) => parseFrame(text).answer.message;
+  assertEquals(answerTo("{oops").error.code, -32700);
+  for (
+    const text of [
+      "null",
+      "5",
+      "[]",
+      "[1]",
+      '{"level":30,"method":"GET"}',
+      '{"jsonrpc":"2.0","id":null,"method":"m"}',
+    ]
+  ) {
+    assertEquals([answerTo(text).error.code, answerTo(text).id], [-32600, null], text);
+  }
+  assertEquals(answerTo('{"id":4,"method":"m"}').id, 4);
+});
+
+Deno.test("a line break inside a string does not become valid by being flattened", () => {
+  assertEquals(parseFrame(oneLine('{\n"jsonrpc":"2.0",\r\n"method":"m"}')).kind, "notification");
+  assertEquals(parseFrame(oneLine('{"jsonrpc":"2.0","method":"a\nb"}')).kind, "malformed");
+});
+
+Deno.test("after a failed write, only lines that cannot have arrived count as unsent", async () => {
+  const failure = Promise.withResolvers();
+  const writer = new LineWriter(() => failure.promise);
+  for (const text of ["a", "b"]) writer.send({ text });
+  await Promise.resolve();
+  writer.send({ text: "c" });
+  failure.reject(new Error("broken pipe"));
+  await writer.flushed();
+  assertEquals(writer.stop(), [{ text: "b" }, { text: "c" }]);
+});
+
+Deno.test("backoff doubles up to its cap", () => {
+  const backoff = { minTimeout: 100, maxTimeout: 500, jitter: 0 };
+  assertEquals([0, 1, 2, 3, 4, 5000].map((failures) => backoffDelay(backoff, failures)), [
+    0,
+    100,
+    200,
+    400,
+    500,
+    500,
+  ]);
+});
+
+Deno.test("the guard checks Host, then Origin, then the token", () => {
+  const statusOf = (headers) =>
+    guard(new Request("http://127.0.0.1:1/", { headers }), {
+      token: "t",
+      origins: ["https://ok.example"],
+    })?.status;
+  const authorization = "Bearer t";
+  assertEquals(
+    statusOf({ authorization, origin: "https://ok.example", host: "[::1]:1" }),
+    undefined,
+  );
+  assertEquals(statusOf({ authorization, host: "127.0.0.1.evil.example" }), 403);
+  assertEquals(statusOf({ authorization, origin: "null" }), 403);
+  assertEquals([statusOf({}), statusOf({ authorization: "Bearer u" })], [401, 401]);
+});
