@@ -34,6 +34,7 @@ export class Listener {
   readonly #hostname: string;
   readonly #port: number;
   readonly #generated: boolean;
+  readonly #origins: string[];
 
   /** `command` is what follows `--`. */
   constructor(flags: Flags<typeof LISTENER_FLAGS> & { "no-auth"?: boolean }, command: string[]) {
@@ -45,10 +46,11 @@ export class Listener {
     }
     const given = takeToken();
     this.#generated = !given && !flags["no-auth"];
+    this.#origins = flags["allow-origin"].map(parseOrigin);
     this.guard = {
       token: flags["no-auth"] ? undefined : given ?? randomHex(),
       hosts: local ? [] : "any",
-      origins: flags["allow-origin"].map(parseOrigin),
+      origins: this.#origins,
     };
     this.spec = launchSpec(command);
   }
@@ -57,9 +59,12 @@ export class Listener {
   async serve(site: Site): Promise<void> {
     const signalled = new Promise((resolve) => onTermination(resolve));
     const server = this.#listen(site);
+    const address = this.#address(server.addr.port);
+    // Some clients that are not pages name the server itself as their origin. No page can.
+    if (isLoopback(this.#hostname)) this.#origins.push(`http://${address}`);
     // The URL comes last: whoever waits for it then has the token too.
     if (this.#generated) console.error(`Token: ${this.guard.token} (or set ${TOKEN_VARIABLE})`);
-    console.error(`Listening on ${site.scheme}://${this.#address(server.addr.port)}${site.path}`);
+    console.error(`Listening on ${site.scheme}://${address}${site.path}`);
     await signalled;
     const drained = server.shutdown();
     await site.close();

@@ -5,12 +5,11 @@ import { errorFor, type Frame, type RequestFrame } from "../wire/frame.ts";
 import { SESSION_HEADER, VERSION_HEADER } from "../wire/headers.ts";
 import { Method, modernVersion } from "../wire/protocol.ts";
 import { checkMediaTypes, readFrame } from "./inbound.ts";
+import { MODERN_VERSION, unsupportedVersion } from "./modern_rules.ts";
 import { failureOf, jsonResponse, refusal } from "./reply.ts";
 import { Session } from "./session.ts";
 import { type Stateless, StatelessCalls } from "./stateless_calls.ts";
 
-export const MODERN_VERSION = "2026-07-28";
-export const UNSUPPORTED_VERSION = -32022;
 const LEGACY_VERSIONS = ["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25"];
 /** How long calls that nobody waits for may keep their session. */
 const ABANDONED_MS = 60 * 60_000;
@@ -146,12 +145,8 @@ export class McpHandler {
 
   async #initialize(request: Request, frame: RequestFrame): Promise<Response> {
     if (!this.#connector) {
-      const data = {
-        supported: [MODERN_VERSION],
-        requested: frame.message.params?.protocolVersion,
-      };
-      const problem = `This server speaks only protocol version ${MODERN_VERSION}`;
-      return jsonResponse(400, errorFor(frame, UNSUPPORTED_VERSION, problem, data));
+      const requested = frame.message.params?.protocolVersion;
+      return jsonResponse(400, unsupportedVersion(frame, requested, [MODERN_VERSION]));
     }
     if (this.#sessions.size + this.#opening.size >= this.#maxSessions && !this.#evict()) {
       const problem = `All ${this.#maxSessions} sessions that this server allows are in use`;

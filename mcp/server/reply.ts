@@ -7,6 +7,8 @@ import { EVENT_STREAM } from "../wire/headers.ts";
 import { LineWriter } from "../wire/line_writer.ts";
 
 export const JSON_TYPE = "application/json";
+/** The SDKs' code for a refusal. It is not modern, so a client's probe falls back to `initialize`. */
+export const REFUSED = -32000;
 
 /** Proxies and clients give up on a connection that stays quiet, some after half a minute. */
 const KEEP_ALIVE_MS = 15_000;
@@ -132,12 +134,9 @@ export function jsonResponse(status: number, frame: Frame, headers?: HeaderField
   return new Response(frame.text, { status, headers: { "content-type": JSON_TYPE, ...headers } });
 }
 
-/**
- * Turns a request away before dispatch. The code is the SDKs' for this, and none of the modern
- * ones, so a client that was probing for the modern era falls back to `initialize`.
- */
+/** Turns a request away before dispatch. */
 export function refusal(status: number, problem: string, headers?: HeaderFields): Response {
-  return jsonResponse(status, errorFor(null, -32000, problem), headers);
+  return jsonResponse(status, errorFor(null, REFUSED, problem), headers);
 }
 
 /** The answer to a request that its channel will not answer. */

@@ -1,5 +1,36 @@
-export const help = "Not available yet.";
+import { Listener, LISTENER_FLAGS, LISTENER_HELP } from "../listener.ts";
+import { locate } from "../process/lookup.ts";
+import { mcpSite } from "../serve/site.ts";
+import { parseFlags, parseInteger } from "./flags.ts";
 
-export function run(_args: string[]): Promise<void> {
-  return Promise.reject(new Error("This command is not available yet"));
+/** Each session is a process. */
+const MAX_SESSIONS = "100";
+const IDLE_SECONDS = "1800";
+
+export const help = `Usage: holdfast serve [flags] -- <command> [args...]
+
+Exposes a stdio MCP server over Streamable HTTP, and restarts it when it crashes. Clients send
+"Authorization: Bearer <token>". The token is HOLDFAST_TOKEN, or else is generated and shown once.
+
+${LISTENER_HELP}
+  --no-auth           Ask for no token; on loopback only
+  --max-sessions N    Allow this many sessions, each a process, not ${MAX_SESSIONS}
+  --session-idle S    End a session after this many seconds with no stream or call, not ${IDLE_SECONDS}`;
+
+export async function run(args: string[]): Promise<void> {
+  const { flags, rest } = parseFlags(args, {
+    ...LISTENER_FLAGS,
+    "no-auth": "switch",
+    "max-sessions": "value",
+    "session-idle": "value",
+  });
+  const listener = new Listener(flags, rest);
+  const limits = {
+    maxSessions: parseInteger("--max-sessions", flags["max-sessions"] ?? MAX_SESSIONS, 1, 100_000),
+    sessionIdleMs: 1000 *
+      parseInteger("--session-idle", flags["session-idle"] ?? IDLE_SECONDS, 1, 31_536_000),
+  };
+  // A mistyped command should fail here, and not at the first client.
+  await locate(listener.spec);
+  await listener.serve(mcpSite(listener, limits));
 }

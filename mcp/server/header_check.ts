@@ -1,0 +1,56 @@
+/**
+ * Holds a modern request's headers to its body, since a gateway may have routed by them and a server
+ * on stdio never sees them. `Mcp-Param` headers depend on the tool's schema, so tools are listed.
+ */
+import { errorFor, type RequestFrame, type ResponseFrame } from "../wire/frame.ts";
+import { settlesWithin } from "../wire/gate.ts";
+import { HEADER_MISMATCH, ModernHeaders } from "../wire/headers.ts";
+import { Meta, modernVersion } from "../wire/protocol.ts";
+import type { ModernServer } from "./modern_server.ts";
+
+/** A server that will not list its tools in this time, or these pages, is judged by what is known. */
+const LISTING_MS = 10_000;
+const MAX_PAGES = 1000;
+
+export class HeaderCheck {
+  readonly #server: ModernServer;
+  readonly #headers = new ModernHeaders();
+  readonly #listed = new Set<unknown>();
+  #listing?: Promise<unknown>;
+
+  constructor(server: ModernServer) {
+    this.#server = server;
+  }
+
+  /** The error that the request has earned, if any. A schema is read afresh before it refuses one. */
+  async check(frame: RequestFrame, headers: Headers): Promise<ResponseFrame | undefined> {
+    const mismatch = () => this.#headers.mismatch(frame, modernVersion(frame)!, headers);
+    let header = mismatch();
+    const unlisted = frame.method === "tools/call" && !this.#listed.has(frame.message.params?.name);
+    if (header === undefined ? unlisted : header.startsWith("mcp-param-")) {
+      await (this.#listing ??= settlesWithin(LISTING_MS, this.#list(frame)));
+      header = mismatch();
+    }
+    if (header === undefined) return undefined;
+    return errorFor(frame, HEADER_MISMATCH, `The ${header} header does not match the body`);
+  }
+
+  /** Takes note of an answer to `tools/list`, so that no client knows of a newer schema than we do. */
+  learn(response: ResponseFrame): void {
+    this.#headers.learn(response);
+    const tools = response.message.result?.tools;
+    if (Array.isArray(tools)) tools.forEach((tool) => this.#listed.add(tool?.name));
+  }
+
+  async #list({ message: { params } }: RequestFrame): Promise<void> {
+    const { [Meta.VERSION]: version, [Meta.CAPABILITIES]: capabilities } = params!._meta!;
+    const _meta = { [Meta.VERSION]: version, [Meta.CAPABILITIES]: capabilities };
+    for (let page = 0, cursor: unknown; page < MAX_PAGES; page++) {
+      const response = await this.#server.ask("tools/list", { cursor, _meta });
+      this.learn(response);
+      cursor = response.message.result?.nextCursor;
+      if (typeof cursor !== "string") break;
+    }
+    this.#listing = undefined;
+  }
+}

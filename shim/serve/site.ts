@@ -1,0 +1,66 @@
+/** A stdio command at `/mcp`: a process for each legacy session, and one for all modern requests. */
+import { delay } from "@std/async/delay";
+import { Recovery } from "../../mcp/client/recovery.ts";
+import { McpHandler, type McpHandlerOptions } from "../../mcp/server/handler.ts";
+import { ModernGateway } from "../../mcp/server/modern_gateway.ts";
+import type { Channel } from "../../mcp/wire/channel.ts";
+import { settlesWithin } from "../../mcp/wire/gate.ts";
+import { CHILD_POLICY } from "../daemon/child_policy.ts";
+import { HostedServer, type Premises } from "../daemon/hosted_server.ts";
+import type { Listener, Site } from "../listener.ts";
+import { Reaper } from "../process/reaper.ts";
+import { StderrRelay } from "../stdio.ts";
+import { guarded } from "./cors.ts";
+
+const PATH = "/mcp";
+const REVIEW_MS = 1000;
+/** How long calls in flight may delay a stop. Supervisors commonly kill after ten seconds. */
+const GRACE_MS = 5000;
+const POLL_MS = 50;
+const MAX_NOTE_CHARACTERS = 1000;
+
+export type SessionLimits = Pick<McpHandlerOptions, "maxSessions" | "sessionIdleMs">;
+
+export function mcpSite({ spec, guard }: Listener, limits: SessionLimits): Site {
+  const stderr = new StderrRelay();
+  const premises: Premises = {
+    reaper: new Reaper(),
+    openLog: (id) => ({
+      write: (text) => stderr.write(text),
+      note: (line) => stderr.write(`holdfast [${id}]: ${line.slice(0, MAX_NOTE_CHARACTERS)}\n`),
+    }),
+  };
+
+  function host(): Promise<Channel> {
+    const server = new HostedServer(spec, premises);
+    return Promise.resolve(new Recovery((signal) => server.start(signal), CHILD_POLICY));
+  }
+
+  const gateway = new ModernGateway(host);
+  const handler = new McpHandler({
+    ...limits,
+    session: host,
+    stateless: (request, frame) => gateway.answer(request, frame),
+  });
+  const timer = setInterval(() => handler.review(false), REVIEW_MS);
+
+  function route(request: Request): Response | Promise<Response> {
+    if (new URL(request.url).pathname === PATH) return handler.fetch(request);
+    return new Response(`The MCP endpoint is ${PATH}\n`, { status: 404 });
+  }
+
+  async function close(): Promise<void> {
+    clearInterval(timer);
+    const deadline = performance.now() + GRACE_MS;
+    for (handler.review(true); handler.busy && performance.now() < deadline; handler.review(true)) {
+      await delay(POLL_MS);
+    }
+    // The errors for modern calls must be on their streams before the handler cuts those.
+    const ended = gateway.close();
+    await settlesWithin(POLL_MS, ended);
+    await Promise.all([ended, handler.close()]);
+    await stderr.flush();
+  }
+
+  return { scheme: "http", path: PATH, fetch: guarded(route, guard), close };
+}
