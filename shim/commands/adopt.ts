@@ -1,5 +1,28 @@
-export const help = "Not available yet.";
+import { adoptPolicy } from "../adopt/adopt_policy.ts";
+import { currentLauncher, isFleeting } from "../adopt/launcher.ts";
+import { COMMON_FLAGS, COMMON_HELP, rewriteConfigs } from "../adopt/rewrite.ts";
+import { parseFlags } from "./flags.ts";
 
-export function run(_args: string[]): Promise<void> {
-  return Promise.reject(new Error("This command is not available yet"));
+export const help = `Usage: holdfast adopt [flags]
+
+Finds your clients' MCP configs, for you and for the current project, and shows a diff. If you
+agree, it puts Holdfast in front of each stdio server and in place of mcp-remote.
+holdfast release undoes it.
+
+  --lazy          Start each server at its first real request
+  --share         Use one process for all clients that would start the same one
+${COMMON_HELP}`;
+
+export async function run(args: string[]): Promise<void> {
+  const { flags } = parseFlags(args, { ...COMMON_FLAGS, lazy: "switch", share: "switch" });
+  if (isFleeting(Deno.mainModule)) {
+    throw new Error(
+      "Cannot adopt from npx's cache: your servers would stop when it is cleared. " +
+        "Install Holdfast first, with npm install --global.",
+    );
+  }
+  const modes = (["lazy", "share"] as const).filter((mode) => flags[mode]).map((mode) =>
+    `--${mode}`
+  );
+  await rewriteConfigs({ verb: "adopt", flags, policy: adoptPolicy(currentLauncher(), modes) });
 }

@@ -1,5 +1,17 @@
-export const help = "Not available yet.";
+import { adoptedPaths } from "../adopt/backup.ts";
+import { currentLauncher } from "../adopt/launcher.ts";
+import { releasePolicy } from "../adopt/release_policy.ts";
+import { COMMON_FLAGS, COMMON_HELP, rewriteConfigs } from "../adopt/rewrite.ts";
+import { parseFlags } from "./flags.ts";
 
-export function run(_args: string[]): Promise<void> {
-  return Promise.reject(new Error("This command is not available yet"));
+export const help = `Usage: holdfast release [flags]
+
+Takes Holdfast out of every config that holdfast adopt put it in, and keeps your later edits.
+
+${COMMON_HELP}`;
+
+export async function run(args: string[]): Promise<void> {
+  const { flags } = parseFlags(args, COMMON_FLAGS);
+  const policy = releasePolicy(currentLauncher(), flags.server.length > 0);
+  await rewriteConfigs({ verb: "release", flags, policy, alsoFiles: adoptedPaths() });
 }

@@ -1,0 +1,71 @@
+/** Tells Holdfast and mcp-remote from other programs, however they are started. */
+
+export type Words = readonly string[];
+
+/** A command line that starts Holdfast. */
+export interface Fronted {
+  readonly launcher: Words;
+  /** What Holdfast is given before `--`; for a remote server, all that it is given. */
+  readonly own: Words;
+  /** The hosted server's command line. */
+  readonly server?: Words;
+}
+
+const RUNNERS = /^(npx|pnpx|bunx|npm|pnpm|yarn|bun|deno|node)$/;
+const RUNNER_VERBS = /^(run|exec|dlx|x)$/;
+const RUNNER_FLAGS_WITH_VALUE = /^(-p|--package|-c|--config)$/;
+/** What a runner may be told without making mcp-remote any other than the usual one. */
+const PLAIN_RUNNER_WORD =
+  /^(exec|dlx|x|-[yqp]|--(yes|quiet|silent|package|prefer-o\w+)?|(--package=)?mcp-remote(@[\w.^~-]+)?)$/;
+const HOLDFAST_FILE = /^holdfast(-(v?\d|x86_64|aarch64|linux|darwin|macos|windows).*|\.m?js)?$/;
+const HOLDFAST_MODULE = /^(jsr:|npm:|https:\/\/jsr\.io\/)?@holdfast\/holdfast\b/;
+const HOLDFAST_SOURCE = /[\\/]shim[\\/]main\.ts$/;
+
+/** `known` are launchers that need not look like Holdfast, such as a binary that was renamed. */
+export function asHoldfast(words: Words, known: readonly Words[]): Fronted | undefined {
+  const at = programIndex(words);
+  const program = words[at] ?? "";
+  const recognised = HOLDFAST_FILE.test(nameOf(program)) || HOLDFAST_MODULE.test(program) ||
+    (HOLDFAST_SOURCE.test(program) && words[at - 1]?.startsWith("--v8-flags="));
+  const launcher = known.find((start) => start.every((word, index) => words[index] === word)) ??
+    (recognised ? words.slice(0, at + 1) : undefined);
+  if (!launcher) return undefined;
+  const rest = words.slice(launcher.length);
+  const split = rest.indexOf("--");
+  if (split < 0) return { launcher, own: rest };
+  return { launcher, own: rest.slice(0, split), server: rest.slice(split + 1) };
+}
+
+/** The words that start mcp-remote, if that is what `words` do. */
+export function mcpRemoteLauncher(words: Words): Words | undefined {
+  const at = programIndex(words);
+  const runner = runnerIndex(words);
+  const plain = at === runner
+    ? nameOf(words[at] ?? "") === "mcp-remote"
+    : /^mcp-remote(@|$)/.test(words[at] ?? "") &&
+      words.slice(runner + 1, at + 1).every((word) => PLAIN_RUNNER_WORD.test(word));
+  return plain ? words.slice(0, at + 1) : undefined;
+}
+
+/** Whether `word` is a URL, or a variable that the client may turn into one. */
+export function mayBeUrl(word: string): boolean {
+  return /^(https?:\/\/|\$[{\w]|%\w+%)/i.test(word);
+}
+
+/** Where the program is named, past `cmd /c`, and past `npx -y` and its like. */
+function programIndex(words: Words): number {
+  let at = runnerIndex(words);
+  if (!RUNNERS.test(nameOf(words[at] ?? ""))) return at;
+  for (at++; words[at]?.startsWith("-") || RUNNER_VERBS.test(words[at] ?? ""); at++) {
+    if (RUNNER_FLAGS_WITH_VALUE.test(words[at])) at++;
+  }
+  return at;
+}
+
+function runnerIndex(words: Words): number {
+  return nameOf(words[0]) === "cmd" && words[1]?.toLowerCase() === "/c" ? 2 : 0;
+}
+
+function nameOf(path: string): string {
+  return path.split(/[\\/]/).at(-1)!.toLowerCase().replace(/\.(exe|cmd)$/, "");
+}

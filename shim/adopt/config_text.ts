@@ -1,0 +1,40 @@
+/** Reads and replaces a config file so that nothing about it changes but the text we mean to. */
+import { writeAtomically } from "../files.ts";
+import { faultAt } from "./syntax.ts";
+
+const MAX_MIB = 64;
+
+/** The text, with its byte order mark. Throws unless writing it back would give the same bytes. */
+export function readConfig(path: string): string {
+  const { isFile, size } = Deno.statSync(path);
+  if (!isFile) throw new Error("it is not a regular file");
+  if (size > MAX_MIB * 2 ** 20) throw new Error(`it is larger than ${MAX_MIB} MiB`);
+  const bytes = Deno.readFileSync(path);
+  try {
+    return new TextDecoder("utf-8", { ignoreBOM: true, fatal: true }).decode(bytes);
+  } catch {
+    const text = new TextDecoder().decode(bytes);
+    throw faultAt(text, text.indexOf("\uFFFD"), "this is not UTF-8; save the file as UTF-8");
+  }
+}
+
+/** A rename would get past a file's own permissions, so they are looked at first. */
+export function isReadOnly(path: string): boolean {
+  return ((Deno.statSync(path).mode ?? 0o200) & 0o222) === 0;
+}
+
+/** Puts `text` in place of `expected`. Returns false, having done nothing, if the file differs. */
+export function replaceConfig(path: string, expected: string, text: string): boolean {
+  const { mode, uid, gid } = Deno.statSync(path);
+  if (readConfig(path) !== expected) return false;
+  writeAtomically(path, text);
+  if (Deno.build.os !== "windows") {
+    const written = Deno.statSync(path);
+    try {
+      if (written.uid !== uid || written.gid !== gid) Deno.chownSync(path, uid, gid);
+    } finally {
+      Deno.chmodSync(path, mode! & 0o7777);
+    }
+  }
+  return true;
+}

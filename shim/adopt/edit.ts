@@ -1,0 +1,143 @@
+/**
+ * Changes an entry's command line and no other byte. Only the front of `args` is touched, in the
+ * layout that the list already has, and a word that moves keeps its quotes and escapes.
+ */
+import type { Entry } from "./entries.ts";
+import type { Span, Value } from "./syntax.ts";
+
+export interface Edit extends Span {
+  readonly text: string;
+}
+
+/** The source text of an entry's `command` and `args`. */
+export interface Spelling {
+  readonly command: string;
+  readonly args?: string;
+}
+
+const COMMENT = /\/\*[^]*?\*\/|(?:\/\/|#)[^\r\n]*/g;
+const REST_OF_LINE = /[ \t]*(,?)[ \t]*(?:(?:\/\/|#)[^\r\n]*)?(?=[\r\n]|$)/y;
+
+export function applyEdits(text: string, edits: readonly Edit[]): string {
+  let result = "";
+  let at = 0;
+  for (const edit of edits.toSorted((a, b) => a.start - b.start)) {
+    result += text.slice(at, edit.start) + edit.text;
+    at = edit.end;
+  }
+  return result + text.slice(at);
+}
+
+export function spellingOf(text: string, { command, args }: Entry): Spelling {
+  return { command: sourceOf(text, command), args: args && sourceOf(text, args) };
+}
+
+/** How `entry` is to be spelled so that it runs `words`. */
+export function spell(text: string, entry: Entry, words: readonly string[]): Spelling {
+  const items = entry.args?.items ?? [];
+  const known = new Map([...items, entry.command].map((old) => [old.scalar, sourceOf(text, old)]));
+  // A JSON string is a TOML string too.
+  const [command, ...args] = words.map((word) => known.get(word) ?? JSON.stringify(word));
+  let kept = 0;
+  const most = Math.min(items.length, args.length);
+  while (kept < most && items.at(-1 - kept)!.scalar === words.at(-1 - kept)) kept++;
+  const added = args.slice(0, args.length - kept);
+  if (!entry.args) return { command, args: `[${added.join(", ")}]` };
+  return { command, args: replaceFront(text, entry.args, items.length - kept, added) };
+}
+
+/** The edits that give `entry` this spelling, adding or removing `args` if need be. */
+export function respell(text: string, { command, args }: Entry, spelling: Spelling): Edit[] {
+  const edits = [replace(command, spelling.command)];
+  if (spelling.args === undefined) {
+    return args ? [...edits, removeArgs(text, command, args)] : edits;
+  }
+  return [...edits, args ? replace(args, spelling.args) : addArgs(text, command, spelling.args)];
+}
+
+function replaceFront(text: string, list: Value, count: number, added: string[]): string {
+  const items = list.items!.map(({ start, end }) => ({
+    start: start - list.start,
+    end: end - list.start,
+  }));
+  const original = sourceOf(text, list);
+  let source = original;
+  for (let index = count - 1; index >= 0; index--) {
+    const { start, end } = items[index];
+    const gap = original.slice(end, items[index + 1]?.start);
+    const comma = gap.replace(COMMENT, (comment) => " ".repeat(comment.length)).indexOf(",");
+    if (comma >= 0) source = source.slice(0, end + comma) + source.slice(end + comma + 1);
+    source = applyEdits(source, [removal(source, { start, end }, comma >= 0)]);
+  }
+  if (added.length === 0) return source;
+  const more = count < items.length;
+  const lineBreak = items.length ? lineBreakBefore(original, items[0].start) : "";
+  if (lineBreak) {
+    return `[${added.map((word) => lineBreak + word).join(",")}${more ? "," : ""}${
+      source.slice(1)
+    }`;
+  }
+  const comma = items[1] && items[1].start === items[0].end + 1 ? "," : ", ";
+  const at = more ? /^\[[ \t]*/.exec(source)![0].length : 1;
+  return source.slice(0, at) + added.join(comma) + (more ? comma : "") + source.slice(at);
+}
+
+function addArgs(text: string, command: Value, list: string): Edit {
+  const { start, name, commas } = command.key!;
+  const quote = text[name.start] === '"' ? '"' : "";
+  const sign = text.slice(name.end, command.start);
+  const pair = `${text.slice(start, name.start)}${quote}args${quote}${sign}${list}`;
+  const lineBreak = lineBreakBefore(text, start);
+  REST_OF_LINE.lastIndex = command.end;
+  const [rest = "", comma] = REST_OF_LINE.exec(text) ?? [];
+  const insert = (at: number, text: string): Edit => ({ start: at, end: at, text });
+  // Where it can, a comment beside `command` stays beside it.
+  if (!commas) return insert(command.end + rest.length, (lineBreak || lineBreakOf(text)) + pair);
+  if (lineBreak && comma) return insert(command.end + rest.length, `${lineBreak}${pair},`);
+  return insert(command.end, `,${lineBreak || " "}${pair}`);
+}
+
+function removeArgs(text: string, command: Value, args: Value): Edit {
+  const { start, commas } = args.key!;
+  if (!commas) return removal(text, { start, end: args.end }, false);
+  if (/^,\s*$/.test(text.slice(command.end, start))) {
+    return { start: command.end, end: args.end, text: "" };
+  }
+  if (text[args.end] === ",") return removal(text, { start, end: args.end + 1 }, true);
+  return replace(args, "[]");
+}
+
+/** Removes `span` with the space that set it apart, and its line if nothing else is on it. */
+function removal(text: string, { start, end }: Span, spaceFollows: boolean): Edit {
+  let after = end;
+  while (text[after] === " " || text[after] === "\t") after++;
+  if (after < text.length && !"\r\n".includes(text[after])) {
+    return { start, end: spaceFollows ? after : end, text: "" };
+  }
+  const lead = lineBreakBefore(text, start).length || start - blankStart(text, start);
+  return { start: start - lead, end, text: "" };
+}
+
+/** The line break and indent before `offset`; empty unless it is the first thing on its line. */
+function lineBreakBefore(text: string, offset: number): string {
+  const indent = blankStart(text, offset);
+  const lineBreak = /\r?\n$|\r$/.exec(text.slice(Math.max(0, indent - 2), indent));
+  return lineBreak ? lineBreak[0] + text.slice(indent, offset) : "";
+}
+
+function blankStart(text: string, offset: number): number {
+  while (text[offset - 1] === " " || text[offset - 1] === "\t") offset--;
+  return offset;
+}
+
+function lineBreakOf(text: string): string {
+  return text.includes("\r\n") ? "\r\n" : "\n";
+}
+
+function replace({ start, end }: Span, text: string): Edit {
+  return { start, end, text };
+}
+
+function sourceOf(text: string, { start, end }: Span): string {
+  return text.slice(start, end);
+}

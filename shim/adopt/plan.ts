@@ -1,0 +1,85 @@
+/** Works out the new text of a config file from what is to become of each entry. No I/O. */
+import type { Adoption, Adoptions } from "./backup.ts";
+import type { Client } from "./clients.ts";
+import type { Words } from "./command_line.ts";
+import { applyEdits, respell, type Spelling } from "./edit.ts";
+import { entriesOf, type Entry, idOf } from "./entries.ts";
+import { parseConfig } from "./syntax.ts";
+
+/** An entry with a well-formed command line, and what is known about it. */
+export interface Subject {
+  readonly text: string;
+  readonly entry: Entry;
+  readonly words: Words;
+  readonly client: Client;
+  readonly adoption?: Adoption;
+  /** The launchers that were written into this file. */
+  readonly launchers: readonly Words[];
+}
+
+export interface Rewrite {
+  readonly words: Words;
+  readonly spelling: Spelling;
+  /** What to remember of the entry from now on. */
+  readonly adoption?: Adoption;
+}
+
+/** Returns how to rewrite an entry, or why it is left alone, or nothing if it is as it should be. */
+export type Policy = (subject: Subject) => Rewrite | string | undefined;
+
+export interface Change extends Rewrite {
+  readonly entry: Entry;
+}
+
+export interface Plan {
+  readonly entries: readonly Entry[];
+  readonly changes: readonly Change[];
+  readonly skipped: readonly { entry: Entry; reason: string }[];
+  readonly text: string;
+  readonly adoptions: Adoptions;
+}
+
+/** `servers` limits the plan to entries of those names, unless it is empty. */
+export function planFile(
+  { path, client }: { path: string; client: Client },
+  text: string,
+  adoptions: Adoptions,
+  { policy, servers }: { policy: Policy; servers: readonly string[] },
+): Plan {
+  const read = (text: string): Entry[] => entriesOf(parseConfig(path, text), client.places);
+  const all = read(text);
+  const entries = all.filter(({ keys }) => !servers.length || servers.includes(keys.at(-1)!));
+  const launchers = [
+    ...new Map([...adoptions.values()].map(({ launcher }) => [`${launcher}`, launcher])).values(),
+  ];
+  const changes: Change[] = [];
+  const skipped: { entry: Entry; reason: string }[] = [];
+  for (const entry of entries) {
+    const { words } = entry;
+    const verdict = words
+      ? policy({ text, entry, words, client, adoption: adoptions.get(idOf(entry)), launchers })
+      : "its command and args are not all strings";
+    if (typeof verdict === "string") skipped.push({ entry, reason: verdict });
+    else if (verdict) changes.push({ ...verdict, entry });
+  }
+
+  const edited = applyEdits(
+    text,
+    changes.flatMap(({ entry, spelling }) => respell(text, entry, spelling)),
+  );
+  const changeOf = new Map(changes.map((change) => [change.entry, change]));
+  if (changes.length) {
+    // The file is the user's: it is written only if it reads back as intended.
+    const intended = all.map((entry) => (changeOf.get(entry) ?? entry).words);
+    if (JSON.stringify(read(edited).map(({ words }) => words)) !== JSON.stringify(intended)) {
+      throw new Error("its layout could not be edited safely");
+    }
+  }
+  const remembered = new Map(all.flatMap((entry) => {
+    const adoption = changeOf.has(entry)
+      ? changeOf.get(entry)!.adoption
+      : adoptions.get(idOf(entry));
+    return adoption ? [[idOf(entry), adoption] as const] : [];
+  }));
+  return { entries, changes, skipped, text: edited, adoptions: remembered };
+}
