@@ -29,7 +29,7 @@ Deno.test("new words take the layout of the list, and comments stay where they w
   const before = lines(
     `{ "servers": { "a": {`,
     `\t"command": "caf\\u00e9", // why`,
-    `\t"args": [`,
+    `\t"args": [ // how`,
     `\t\t// what`,
     `\t\t"x",`,
     `\t],`,
@@ -40,7 +40,7 @@ Deno.test("new words take the layout of the list, and comments stay where they w
   const after = lines(
     `{ "servers": { "a": {`,
     `\t"command": "${BIN}", // why`,
-    `\t"args": [`,
+    `\t"args": [ // how`,
     `\t\t"--",`,
     `\t\t"caf\\u00e9",`,
     `\t\t// what`,

@@ -72,14 +72,11 @@ function replaceFront(text: string, list: Value, count: number, added: string[])
   if (added.length === 0) return source;
   const more = count < items.length;
   const lineBreak = items.length ? lineBreakBefore(original, items[0].start) : "";
-  if (lineBreak) {
-    return `[${added.map((word) => lineBreak + word).join(",")}${more ? "," : ""}${
-      source.slice(1)
-    }`;
-  }
-  const comma = items[1] && items[1].start === items[0].end + 1 ? "," : ", ";
-  const at = more ? /^\[[ \t]*/.exec(source)![0].length : 1;
-  return source.slice(0, at) + added.join(comma) + (more ? comma : "") + source.slice(at);
+  const tight = lineBreak || items[1]?.start === items[0]?.end + 1;
+  const comma = tight ? "," : ", ";
+  const front = added.map((word) => lineBreak + word).join(comma) + (more ? comma : "");
+  const opening = lineBreak ? restOfLine(source, 1)[0] : more ? /^\[([ \t]*)/.exec(source)![1] : "";
+  return applyEdits(source, [insert(1 + opening.length, front)]);
 }
 
 function addArgs(text: string, command: Value, list: string): Edit {
@@ -88,9 +85,7 @@ function addArgs(text: string, command: Value, list: string): Edit {
   const sign = text.slice(name.end, command.start);
   const pair = `${text.slice(start, name.start)}${quote}args${quote}${sign}${list}`;
   const lineBreak = lineBreakBefore(text, start);
-  REST_OF_LINE.lastIndex = command.end;
-  const [rest = "", comma] = REST_OF_LINE.exec(text) ?? [];
-  const insert = (at: number, text: string): Edit => ({ start: at, end: at, text });
+  const [rest, comma] = restOfLine(text, command.end);
   // Where it can, a comment beside `command` stays beside it.
   if (!commas) return insert(command.end + rest.length, (lineBreak || lineBreakOf(text)) + pair);
   if (lineBreak && comma) return insert(command.end + rest.length, `${lineBreak}${pair},`);
@@ -125,6 +120,12 @@ function lineBreakBefore(text: string, offset: number): string {
   return lineBreak ? lineBreak[0] + text.slice(indent, offset) : "";
 }
 
+/** What follows `offset` on its line, and the comma in that; empty if there is more than a comment. */
+function restOfLine(text: string, offset: number): string[] {
+  REST_OF_LINE.lastIndex = offset;
+  return REST_OF_LINE.exec(text) ?? ["", ""];
+}
+
 function blankStart(text: string, offset: number): number {
   while (text[offset - 1] === " " || text[offset - 1] === "\t") offset--;
   return offset;
@@ -132,6 +133,10 @@ function blankStart(text: string, offset: number): number {
 
 function lineBreakOf(text: string): string {
   return text.includes("\r\n") ? "\r\n" : "\n";
+}
+
+function insert(at: number, text: string): Edit {
+  return { start: at, end: at, text };
 }
 
 function replace({ start, end }: Span, text: string): Edit {

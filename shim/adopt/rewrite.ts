@@ -94,6 +94,9 @@ function chooseFiles({ flags, alsoFiles = [] }: Job): ConfigFile[] {
   const ids = CLIENTS.map(({ id }) => id);
   const unknown = flags.client.find((id) => !ids.includes(id));
   if (unknown) throw new UsageError(`Unknown client "${unknown}". Choose from ${ids.join(", ")}.`);
+  if (flags.client.length && flags.file.length) {
+    throw new UsageError("Give --client or --file, not both");
+  }
   const machine = { os: Deno.build.os, home: userHome(), env: Deno.env.toObject() };
   const usual = usualFiles(machine, Deno.cwd());
   const named = flags.file.map((path) => {
