@@ -2,7 +2,7 @@
 import { createParser } from "eventsource-parser";
 import type { Pressure } from "../wire/channel.ts";
 import { MAX_FRAME_BYTES } from "../wire/frame.ts";
-import { TooLarge } from "./http.ts";
+import { chunkDecoder, type HttpResponse, TooLarge } from "./http.ts";
 
 /** Room for the field name in front of the largest frame. */
 const MAX_EVENT_CHARACTERS = MAX_FRAME_BYTES + "data: \r".length;
@@ -21,7 +21,7 @@ export interface EventSink {
 
 /** Resolves when the stream ends, and rejects if it breaks or an event is {@link TooLarge}. */
 export async function readEvents(
-  response: Response,
+  response: HttpResponse,
   sink: EventSink,
   cursor: Cursor = {},
 ): Promise<void> {
@@ -37,16 +37,15 @@ export async function readEvents(
       throw new TooLarge();
     },
   });
-  const reader = response.body?.getReader();
-  const decoder = new TextDecoder();
+  const decode = chunkDecoder();
   try {
-    for (let chunk; (chunk = (await reader?.read())?.value);) {
-      parser.feed(decoder.decode(chunk, { stream: true }));
+    for (let chunk; (chunk = await response.read());) {
+      parser.feed(decode(chunk));
       const pressure = sink.ready();
       if (pressure) await pressure;
     }
   } catch (error) {
-    reader?.cancel().catch(() => {});
+    response.discard();
     throw error;
   }
 }

@@ -3,15 +3,17 @@ import type { Sink } from "../wire/channel.ts";
 import { type Frame, type Id, partsOf, type RequestFrame } from "../wire/frame.ts";
 import type { ResponseFrame } from "../wire/frame.ts";
 import { cancelledId, Method, modernVersion } from "../wire/protocol.ts";
+import { Deadline } from "./deadline.ts";
 import { type Cursor, type EventSink, readEvents } from "./event_stream.ts";
-import { discard, explain, frameOf, isEventStream, isFinalStatus, readBody } from "./http.ts";
-import { Rejection, requestsOf, SESSION_HEADER, TooLarge } from "./http.ts";
+import { explain, frameOf, type HttpResponse, isEventStream, isFinalStatus } from "./http.ts";
+import { isSuccess, readBody, Rejection, requestsOf, SESSION_HEADER, Unsent } from "./http.ts";
 import { type HttpSession, resumePause } from "./http_session.ts";
 
 /** Resumptions in a row that may fail before the call does. */
 const MAX_FAILED_RESUMPTIONS = 4;
 /** A stream that outlasts its last answer by this much is cut. Ending spares its connection. */
 const LINGER_MS = 1000;
+const HANDSHAKES: readonly unknown[] = [Method.INITIALIZE, Method.DISCOVER];
 
 export class Exchange implements EventSink {
   readonly frame: Frame;
@@ -23,6 +25,7 @@ export class Exchange implements EventSink {
   readonly #aborter = new AbortController();
   #linger?: ReturnType<typeof setTimeout>;
   #streaming = false;
+  #abandoned = false;
 
   constructor(session: HttpSession, frame: Frame, sink: Sink) {
     this.frame = frame;
@@ -36,7 +39,13 @@ export class Exchange implements EventSink {
     return this.#aborter.signal;
   }
 
+  /** Whether the channel has given it up, so that its failure is no news. */
+  get abandoned(): boolean {
+    return this.#abandoned;
+  }
+
   abort(): void {
+    this.#abandoned = true;
     this.open.clear();
     this.#aborter.abort();
   }
@@ -50,19 +59,27 @@ export class Exchange implements EventSink {
 
   /** Resolves with the server's rejection, if any. Throws only `Unsent` for what did not run. */
   async run(): Promise<Rejection | undefined> {
-    const { url } = this.#session;
+    const { url, handshakeMs } = this.#session;
+    const deadline = handshakeMs && HANDSHAKES.includes(this.#method)
+      ? new Deadline(handshakeMs, () => this.#aborter.abort())
+      : undefined;
     try {
-      const response = await this.#session.post(this.frame, this.signal).catch((error) => {
-        throw explain(error, url);
-      });
-      if (!response.ok) return await Rejection.read(url, response);
+      const response = await this.#session.post(this.frame, this.signal, deadline).catch(
+        (error) => {
+          throw explain(error, url);
+        },
+      );
+      if (!isSuccess(response)) return await Rejection.read(response);
       if (this.#method === Method.INITIALIZE) {
         this.#session.id = response.headers.get(SESSION_HEADER) ?? undefined;
       }
-      if (!this.open.size) discard(response);
+      if (!this.open.size) response.discard();
       else if (isEventStream(response)) await this.#follow(response);
       else await this.#read(response);
+    } catch (error) {
+      throw deadline?.expired ? deadline.failure(url) : error;
     } finally {
+      deadline?.clear();
       clearTimeout(this.#linger);
     }
   }
@@ -80,7 +97,7 @@ export class Exchange implements EventSink {
     return this.frame.kind === "request" ? this.frame.method : undefined;
   }
 
-  async #read(response: Response): Promise<void> {
+  async #read(response: HttpResponse): Promise<void> {
     const text = await readBody(response).catch((error) => {
       throw this.#afterDelivery(error);
     });
@@ -93,7 +110,7 @@ export class Exchange implements EventSink {
   }
 
   /** Reads a stream and, where the server numbers its events, the streams that continue it. */
-  async #follow(first: Response): Promise<void> {
+  async #follow(first: HttpResponse): Promise<void> {
     const { url } = this.#session;
     const cursor: Cursor = {};
     this.#streaming = true;
@@ -106,7 +123,7 @@ export class Exchange implements EventSink {
       }
       await resumePause(cursor, failures, this.signal);
       const response = await this.#session.get(cursor, this.signal).catch(note);
-      if (response?.ok && isEventStream(response)) {
+      if (response && isEventStream(response)) {
         // A server may be polled for as long as the call takes, with or without news.
         failures = cursor.retryMs === undefined ? failures + 1 : 0;
         const before = cursor.lastEventId;
@@ -116,15 +133,17 @@ export class Exchange implements EventSink {
       }
       failures++;
       if (!response) continue;
-      problem = new Error(`Cannot resume: ${(await Rejection.read(url, response)).message}`);
-      if (response.ok || (isFinalStatus(response.status) && response.status !== 409)) throw problem;
+      problem = new Error(`Cannot resume: ${(await Rejection.read(response)).message}`);
+      if (isSuccess(response) || (isFinalStatus(response.status) && response.status !== 409)) {
+        throw problem;
+      }
     }
   }
 
   /** Once the server has the request, no failure may pass for proof that it did not run. */
   #afterDelivery(error: unknown): Error {
-    if (error instanceof TooLarge) return error;
-    return new Error(explain(error, this.#session.url).message, { cause: error });
+    const failure = explain(error, this.#session.url);
+    return failure instanceof Unsent ? new Error(failure.message, { cause: error }) : failure;
   }
 
   #receive(frame: Frame): void {

@@ -1,25 +1,43 @@
-/** What the two HTTP transports share: the fetch they take, and how they read its failures. */
-import { concat } from "@std/bytes/concat";
+/** What the two HTTP transports share: the client they take, and how they read its failures. */
 import { Loss, type LossOptions, messageOf } from "../wire/channel.ts";
 import { ErrorCode, errorFor, type Frame, idSource, MAX_FRAME_BYTES } from "../wire/frame.ts";
 import { oneLine, parseFrame, partsOf, rewrite } from "../wire/frame.ts";
 import type { RequestFrame, ResponseFrame } from "../wire/frame.ts";
+import type { Read } from "../wire/line_reader.ts";
+import type { Deadline } from "./deadline.ts";
 
 export interface HttpRequest {
   readonly method: string;
   /** Names are in lower case. */
   readonly headers: Readonly<Record<string, string>>;
-  /** Deno's `fetch` sends a string or bytes a second time if a pooled connection dies; not a Blob. */
-  readonly body?: Blob;
+  readonly body?: string;
   readonly signal: AbortSignal;
+  /** Nobody waits for it, so it must not trouble the user with a sign-in. */
+  readonly background?: boolean;
+  readonly deadline?: Deadline;
 }
 
-/** The part of `fetch` that the transports use. It may throw {@link Unsent}. */
-export type Fetch = (url: URL, request: HttpRequest) => Promise<Response>;
+export interface HttpResponse {
+  /** The URL that answered. */
+  readonly url: URL;
+  readonly status: number;
+  readonly headers: Pick<Headers, "get" | "getSetCookie">;
+  readonly read: Read;
+  /** Gives up the rest of the body. */
+  discard(): void;
+}
+
+/**
+ * Makes one request, once, and follows no redirect. It throws {@link Unsent} if it can tell that
+ * the server never had the request. Less than `fetch`, whose streams cost more than all else here.
+ */
+export type Http = (url: URL, request: HttpRequest) => Promise<HttpResponse>;
 
 export interface HttpOptions {
   readonly url: URL;
-  readonly fetch: Fetch;
+  readonly http: Http;
+  /** The time that the server has to answer a handshake. Unlimited by default. */
+  readonly handshakeMs?: number;
 }
 
 export const SESSION_HEADER = "mcp-session-id";
@@ -28,12 +46,6 @@ export const EVENT_STREAM = "text/event-stream";
 
 const MAX_ERROR_BYTES = 1024 * 1024;
 const MAX_QUOTE_CHARACTERS = 200;
-/** The codes with which Node's `fetch` reports a failure to connect. */
-const NODE_CONNECT_CODE =
-  /^(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|UND_ERR_CONNECT_TIMEOUT|ERR_SSL_WRONG_VERSION_NUMBER)$|CERT|^UNABLE_TO_/;
-/** Deno's has no codes, and says so only in these words. */
-const DENO_CONNECT_TEXT = /client error \(Connect\): (.*)/s;
-const decoder = new TextDecoder();
 
 /** An HTTP request that the server provably did not act on. */
 export class Unsent extends Error {
@@ -64,43 +76,38 @@ export class TooLarge extends Error {
   }
 }
 
-/** Names the host and the true cause of a failed fetch or read, but not the URL: it may hold a key. */
+/** A failed request or read, by its host and true cause. Not by its URL, which may hold a key. */
 export function explain(error: unknown, url: URL): Error {
   if (error instanceof Unsent || error instanceof TooLarge) return error;
-  let root = error as { cause?: unknown; code?: unknown; syscall?: unknown } | undefined;
-  while (root?.cause instanceof Error) root = root.cause;
-  const text = messageOf(root).replace(
-    /^error sending request .*?for (url \()?\S+( \(\S+\))?:? /,
-    "",
-  );
-  const reason = root?.syscall === "connect" || NODE_CONNECT_CODE.test(String(root?.code))
-    ? text || String(root?.code)
-    : DENO_CONNECT_TEXT.exec(text)?.[1];
-  return reason
-    ? new Unsent(`Cannot connect to ${url.host}: ${reason}`, { cause: error })
-    : new Error(`The connection to ${url.host} failed: ${text}`, { cause: error });
+  return new Error(`The connection to ${url.host} failed: ${messageOf(error)}`, { cause: error });
 }
 
-export function isEventStream(response: Response): boolean {
-  return response.headers.get("content-type")?.toLowerCase().startsWith(EVENT_STREAM) ?? false;
+export function isSuccess({ status }: HttpResponse): boolean {
+  return status >= 200 && status < 300;
 }
 
-/** Frees the connection of a response whose body is of no use. */
-export function discard(response: Response): void {
-  response.body?.cancel().catch(() => {});
+export function isEventStream(response: HttpResponse): boolean {
+  const type = response.headers.get("content-type");
+  return isSuccess(response) && type !== null && type.toLowerCase().startsWith(EVENT_STREAM);
 }
 
-export async function readBody(response: Response, limit = MAX_FRAME_BYTES): Promise<string> {
-  const reader = response.body?.getReader();
-  const chunks: Uint8Array[] = [];
-  for (let size = 0, chunk; (chunk = (await reader?.read())?.value);) {
+/** Decodes a body chunk by chunk. Streaming is slow, so it is used only where a character may be cut. */
+export function chunkDecoder(): (chunk: Uint8Array) => string {
+  const decoder = new TextDecoder("utf-8", { ignoreBOM: true });
+  return (chunk) => decoder.decode(chunk, { stream: !(chunk[chunk.length - 1] < 0x80) });
+}
+
+export async function readBody(response: HttpResponse, limit = MAX_FRAME_BYTES): Promise<string> {
+  const decode = chunkDecoder();
+  let text = "";
+  for (let size = 0, chunk; (chunk = await response.read());) {
     if ((size += chunk.length) > limit) {
-      await reader!.cancel();
+      response.discard();
       throw new TooLarge();
     }
-    chunks.push(chunk);
+    text += decode(chunk);
   }
-  return decoder.decode(chunks.length === 1 ? chunks[0] : concat(chunks));
+  return text.startsWith("\uFEFF") ? text.slice(1) : text;
 }
 
 /** The frame in a body or an event, if it is one. */
@@ -126,7 +133,7 @@ export class Rejection {
   readonly error?: ResponseFrame;
   readonly #retryAfterMs?: number;
 
-  private constructor(url: URL, { status, headers }: Response, body: string) {
+  private constructor({ url, status, headers }: HttpResponse, body: string) {
     const frame = frameOf(body);
     if (frame?.kind === "response" && frame.message.error) this.error = frame;
     const quote = this.error?.message.error?.message ?? (/^\s*</.test(body) ? "" : oneLine(body));
@@ -136,8 +143,8 @@ export class Rejection {
     this.#retryAfterMs = parseRetryAfter(headers.get("retry-after"));
   }
 
-  static async read(url: URL, response: Response): Promise<Rejection> {
-    return new Rejection(url, response, await readBody(response, MAX_ERROR_BYTES).catch(() => ""));
+  static async read(response: HttpResponse): Promise<Rejection> {
+    return new Rejection(response, await readBody(response, MAX_ERROR_BYTES).catch(() => ""));
   }
 
   /** Whether the server put the request off. A bare 503 may come from a gateway that passed it on. */

@@ -5,20 +5,23 @@ import { randomHex } from "../wire/digest.ts";
 import { type Fields, type Frame, request, type RequestFrame } from "../wire/frame.ts";
 import { Method, modernVersion } from "../wire/protocol.ts";
 import type { Cursor } from "./event_stream.ts";
-import { discard, EVENT_STREAM, explain, type HttpOptions, Rejection } from "./http.ts";
-import { SESSION_HEADER, Unsent, VERSION_HEADER } from "./http.ts";
+import type { Deadline } from "./deadline.ts";
+import { EVENT_STREAM, explain, type Http, type HttpOptions, type HttpResponse } from "./http.ts";
+import { isSuccess, Rejection, SESSION_HEADER, Unsent, VERSION_HEADER } from "./http.ts";
 import type { ModernHeaders } from "./modern_headers.ts";
 
 const POST_HEADERS = {
   "content-type": "application/json",
   "accept": `application/json, ${EVENT_STREAM}`,
 };
+const OWN_PREFIX = "holdfast-";
 const RESUME_BACKOFF: Backoff = { minTimeout: 250, maxTimeout: 30_000, jitter: 0.5 };
 /** Stops a server that asks for no pause, and then sends nothing, from causing a storm. */
 const MIN_RESUME_MS = 50;
 
 export class HttpSession {
   readonly url: URL;
+  readonly handshakeMs?: number;
   readonly modern: ModernHeaders;
   /** Where the stream of the server's own messages has got to. */
   readonly cursor: Cursor = {};
@@ -28,32 +31,45 @@ export class HttpSession {
   version?: string;
   /** Whether it is fully set up, so that a later channel could go on with it. */
   inUse = false;
-  readonly #fetch: HttpOptions["fetch"];
+  readonly #http: Http;
 
-  constructor({ url, fetch }: HttpOptions, modern: ModernHeaders) {
+  constructor({ url, http, handshakeMs }: HttpOptions, modern: ModernHeaders) {
     this.url = url;
     this.modern = modern;
-    this.#fetch = fetch;
+    this.#http = http;
+    this.handshakeMs = handshakeMs;
   }
 
-  post(frame: Frame, signal: AbortSignal): Promise<Response> {
-    const body = new Blob([frame.text]);
+  post(frame: Frame, signal: AbortSignal, deadline?: Deadline): Promise<HttpResponse> {
     const headers = { ...POST_HEADERS, ...this.#headersOf(frame) };
-    return this.#fetch(this.url, { method: "POST", headers, body, signal });
+    const background = isOwnPing(frame);
+    return this.#http(this.url, {
+      method: "POST",
+      headers,
+      body: frame.text,
+      signal,
+      background,
+      deadline,
+    });
   }
 
   /** Opens the server's own stream or, if `cursor` has an event, the stream that it came on. */
-  get({ lastEventId }: Cursor, signal: AbortSignal): Promise<Response> {
+  get({ lastEventId }: Cursor, signal: AbortSignal): Promise<HttpResponse> {
     const headers: Record<string, string> = { accept: EVENT_STREAM, ...this.#identity() };
     if (lastEventId) headers["last-event-id"] = lastEventId;
-    return this.#fetch(this.url, { method: "GET", headers, signal });
+    return this.#http(this.url, { method: "GET", headers, signal, background: true });
   }
 
   /** Tells the server that the session is over. Never rejects. */
   async end(signal: AbortSignal): Promise<void> {
     if (!this.id) return;
-    await this.#fetch(this.url, { method: "DELETE", headers: this.#identity(), signal })
-      .then(discard, () => {});
+    await this.#http(this.url, {
+      method: "DELETE",
+      headers: this.#identity(),
+      signal,
+      background: true,
+    })
+      .then((response) => response.discard(), () => {});
   }
 
   /** Whether the server still knows the session. Throws {@link Unsent} if it does not say. */
@@ -62,11 +78,13 @@ export class HttpSession {
       const failure = explain(error, this.url);
       throw failure instanceof Unsent ? failure : new Unsent(failure.message, { cause: error });
     });
-    if (!response.ok && response.status !== 400 && response.status !== 404) {
-      throw (await Rejection.read(this.url, response)).toUnsent();
+    const { status } = response;
+    // A demand for credentials is for the next real call to meet.
+    if (!isSuccess(response) && ![400, 401, 403, 404].includes(status)) {
+      throw (await Rejection.read(response)).toUnsent();
     }
-    discard(response);
-    return response.ok;
+    response.discard();
+    return status !== 400 && status !== 404;
   }
 
   #headersOf(frame: Frame): Record<string, string> {
@@ -86,7 +104,12 @@ export class HttpSession {
 
 /** A request whose answer the client will not see. */
 export function ownRequest(method: string, params?: Fields): RequestFrame {
-  return request(`holdfast-${randomHex(6)}`, method, params);
+  return request(OWN_PREFIX + randomHex(6), method, params);
+}
+
+export function isOwnPing(frame: Frame): boolean {
+  return frame.kind === "request" && frame.method === Method.PING &&
+    String(frame.id).startsWith(OWN_PREFIX);
 }
 
 /** Waits until a stream may be reopened, after `failures` attempts in a row brought nothing. */

@@ -6,7 +6,7 @@ import { settlesWithin } from "../wire/gate.ts";
 import { cancelledId, Meta, Method } from "../wire/protocol.ts";
 import { readEvents } from "./event_stream.ts";
 import { Exchange } from "./exchange.ts";
-import { discard, explain, frameOf, type HttpOptions, isEventStream } from "./http.ts";
+import { explain, frameOf, type HttpOptions, isEventStream, isSuccess } from "./http.ts";
 import { isFinalStatus, type Rejection, TooLarge, Unsent, WrongTransport } from "./http.ts";
 import { HttpSession, ownRequest, resumePause } from "./http_session.ts";
 import { HEADER_MISMATCH, ModernHeaders } from "./modern_headers.ts";
@@ -157,8 +157,8 @@ class StreamableChannel implements Channel {
     return status === 400 && !await this.#session.exists(signal);
   }
 
-  #failed({ frame, open, signal }: Exchange, method: string, error: Error): void {
-    if (signal.aborted) return;
+  #failed({ frame, open, abandoned }: Exchange, method: string, error: Error): void {
+    if (abandoned) return;
     if (error instanceof TooLarge) {
       for (const request of open.values()) {
         this.#sink.send(errorFor(request, ErrorCode.TOO_LARGE, error.message));
@@ -220,15 +220,15 @@ class StreamableChannel implements Channel {
       const began = performance.now();
       try {
         const response = await this.#session.get(cursor, signal).finally(onAnswer);
-        if (response.ok && isEventStream(response)) {
+        if (isEventStream(response)) {
           offered = true;
           const before = cursor.lastEventId;
           await readEvents(response, { event, ready: this.#sink.ready }, cursor).catch(() => {});
           if (cursor.lastEventId !== before || performance.now() - began > STABLE_MS) failures = 0;
         } else {
-          discard(response);
+          response.discard();
           // 409: the server has yet to notice that the last stream is dead.
-          if (response.ok || (isFinalStatus(response.status) && response.status !== 409)) {
+          if (isSuccess(response) || (isFinalStatus(response.status) && response.status !== 409)) {
             if (offered && !await this.#session.exists(signal)) {
               this.#owner = false;
               throw new Unsent(`The session with ${url.host} has ended`);

@@ -1,0 +1,40 @@
+import { Unsent } from "./http.ts";
+
+/** A time limit on a handshake, which stands still while the handshake waits for the user. */
+export class Deadline {
+  expired = false;
+  readonly #ms: number;
+  readonly #onExpiry: () => void;
+  #timer?: ReturnType<typeof setTimeout>;
+  #cleared = false;
+
+  constructor(ms: number, onExpiry: () => void) {
+    this.#ms = ms;
+    this.#onExpiry = onExpiry;
+    this.#start();
+  }
+
+  /** Starts afresh once `work` has settled. */
+  excuse(work: Promise<unknown>): void {
+    clearTimeout(this.#timer);
+    work.catch(() => {}).then(() => this.#cleared || this.#start());
+  }
+
+  clear(): void {
+    this.#cleared = true;
+    clearTimeout(this.#timer);
+  }
+
+  /** A handshake may be repeated, whatever became of it. */
+  failure(url: URL): Unsent {
+    return new Unsent(`${url.host} did not complete the handshake within ${this.#ms / 1000} s`);
+  }
+
+  #start(): void {
+    clearTimeout(this.#timer);
+    this.#timer = setTimeout(() => {
+      this.expired = true;
+      this.#onExpiry();
+    }, this.#ms);
+  }
+}

@@ -1,0 +1,39 @@
+/** `fetch` as the HTTP client of the transports. */
+import { messageOf } from "../wire/channel.ts";
+import { type Http, Unsent } from "./http.ts";
+
+/** The codes with which Node reports a failure to connect. */
+const NODE_CONNECT_CODE =
+  /^(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|UND_ERR_CONNECT_TIMEOUT|ERR_SSL_WRONG_VERSION_NUMBER)$|CERT|^UNABLE_TO_/;
+/** Deno has no codes, and says so only in words, after the URL. */
+const DENO_FAILURE = /^error sending request .*?: client error \((\w+)\): (.*)/s;
+
+export function overFetch(fetch: (url: URL, init: RequestInit) => Promise<Response>): Http {
+  return async (url, { method, headers, body: text, signal }) => {
+    // Deno sends a string or bytes a second time if a pooled connection dies, but not a Blob.
+    const body = text === undefined ? undefined : new Blob([text]);
+    const response = await fetch(url, { method, headers, body, signal, redirect: "manual" })
+      .catch((error) => Promise.reject(trueCause(error, url)));
+    const reader = response.body?.getReader();
+    return {
+      url,
+      status: response.status,
+      headers: response.headers,
+      read: async () => (await reader?.read())?.value ?? null,
+      discard: () => void reader?.cancel().catch(() => {}),
+    };
+  };
+}
+
+function trueCause(error: unknown, url: URL): unknown {
+  if (error instanceof Unsent) return error;
+  let root = error as { cause?: unknown; code?: unknown; syscall?: unknown } | undefined;
+  while (root?.cause instanceof Error) root = root.cause;
+  const [, phase, words = messageOf(root) || root?.code] = DENO_FAILURE.exec(messageOf(root)) ?? [];
+  const connecting = phase === "Connect" || root?.syscall === "connect" ||
+    NODE_CONNECT_CODE.test(String(root?.code));
+  const reason = String(words).replaceAll(url.href, url.origin);
+  return connecting
+    ? new Unsent(`Cannot connect to ${url.host}: ${reason}`, { cause: error })
+    : new Error(reason, { cause: error });
+}
