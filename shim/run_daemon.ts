@@ -1,5 +1,5 @@
 import { messageOf } from "../mcp/wire/channel.ts";
-import type { AppOptions } from "./daemon/app_service.ts";
+import type { AppOptions } from "./app.ts";
 import type { Service, ServiceContext } from "./daemon/service.ts";
 import { logFolder } from "./link/home.ts";
 import { versionOfFile } from "./link/version.ts";

@@ -56,7 +56,7 @@ export async function runShim(options: RunShimOptions): Promise<void> {
   const connector: Connector = async (signal) => {
     const { link, record } = await callDaemon(app, "lease", { hosting, port }, signal);
     const lease = leaseChannel(link, (text) => stderr.write(text));
-    return hosting ? lease : (await import("./app_channel.ts")).appChannel(lease, record);
+    return hosting ? lease : (await import("./app_channel.ts")).appChannel(lease, record, signal);
   };
   const done = new AbortController();
   await pump(processStdio(done.signal), connector, POLICY).finally(() => done.abort());

@@ -9,7 +9,7 @@
  * generation's calls, until it is answered or cancelled; and it leaves a generation for the queue
  * only if it provably did not run, or if running it twice means nothing (initialize, listen).
  */
-import { Loss } from "../wire/channel.ts";
+import { failureOf, Loss } from "../wire/channel.ts";
 import { ErrorCode, errorFor, type Frame, type Id, partsOf, rewrite } from "../wire/frame.ts";
 import type { NotificationFrame, RequestFrame, ResponseFrame, SingleFrame } from "../wire/frame.ts";
 import { cancellation, cancelledId, changeNotices, type ListenFilter } from "../wire/protocol.ts";
@@ -373,9 +373,7 @@ export class RecoveryMachine {
     } else if (
       !loss.didNotRun(frame.id) && frame.method !== Method.INITIALIZE && !isListen(frame)
     ) {
-      const message = `The outcome is unknown: "${frame.method}" may have run, ` +
-        `so it was not sent again. ${loss.message}`;
-      this.#effects.deliver(errorFor(frame, ErrorCode.OUTCOME_UNKNOWN, message));
+      this.#effects.deliver(failureOf(frame, loss));
     } else if (!isPlanned(loss) && ++call.returns > MAX_RETURNS) this.#fail([call], loss);
     else this.#queue.add(call, now);
   }

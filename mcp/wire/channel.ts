@@ -1,5 +1,6 @@
 /** The shape of every connection: frames in, frames out, backpressure, and a reason for closing. */
-import { type Frame, type Id, partsOf, type RequestFrame } from "./frame.ts";
+import { ErrorCode, errorFor, type Frame, type Id, partsOf } from "./frame.ts";
+import type { RequestFrame, ResponseFrame } from "./frame.ts";
 
 /** `undefined` while there is room, so the common case costs no promise. Never rejects. */
 export type Pressure = Promise<void> | undefined;
@@ -73,6 +74,14 @@ export class Loss extends Error {
   static from(error: unknown): Loss {
     return error instanceof Loss ? error : new Loss(messageOf(error), { cause: error });
   }
+}
+
+/** The answer to a request that its channel will not answer. */
+export function failureOf(request: RequestFrame, loss: Loss): ResponseFrame {
+  if (loss.didNotRun(request.id)) return errorFor(request, ErrorCode.UNAVAILABLE, loss.message);
+  const problem = `The outcome is unknown: "${request.method}" may have run, ` +
+    `so it was not sent again. ${loss.message}`;
+  return errorFor(request, ErrorCode.OUTCOME_UNKNOWN, problem);
 }
 
 export function messageOf(error: unknown): string {

@@ -105,12 +105,18 @@ export function isId(value: unknown): value is Id {
   return typeof value === "string" || typeof value === "number";
 }
 
+/** The frame of a message that is known to be well formed. */
+export function toFrame<F extends SingleFrame>(members: Message): F {
+  const message = { jsonrpc: "2.0", ...members };
+  return toSingle(JSON.stringify(message), message) as F;
+}
+
 export function request(id: Id, method: string, params?: Fields): RequestFrame {
-  return build({ id, method, params });
+  return toFrame({ id, method, params });
 }
 
 export function notification(method: string, params?: Fields): NotificationFrame {
-  return build({ method, params });
+  return toFrame({ method, params });
 }
 
 /** Answers `to` with `result`, which may be given as JSON text to keep it exact. */
@@ -151,17 +157,12 @@ function assign(target: unknown, [key, ...rest]: Path, value: unknown): unknown 
   return { ...members, [key]: rest.length ? assign(members[key], rest, value) : value };
 }
 
-function build<F extends SingleFrame>(members: Message): F {
-  const message = { jsonrpc: "2.0", ...members };
-  return toSingle(JSON.stringify(message), message) as F;
-}
-
 function respond(id: string, member: "result" | "error", source: string): ResponseFrame {
   return parseFrame(`{"jsonrpc":"2.0","id":${id},"${member}":${source}}`) as ResponseFrame;
 }
 
 function malformed(text: string, id: Id | null, code: number, message: string): Malformed {
-  return { kind: "malformed", text, answer: build({ id, error: { code, message } }) };
+  return { kind: "malformed", text, answer: toFrame({ id, error: { code, message } }) };
 }
 
 function toSingle(text: string, value: unknown): SingleFrame | undefined {

@@ -82,7 +82,7 @@ export class Daemon {
     if (call === "status") return this.#status();
     if (call === "stop") return this.stop("asked to");
     if (call === "restart") {
-      return { restarted: this.#service.restart((params as Calls["restart"][0]).id) };
+      return { restarted: this.#service.restart?.((params as Calls["restart"][0]).id) ?? [] };
     }
     if (this.#stopped || this.#leadership.role === "superseded") {
       throw new Refusal("The daemon no longer leads", true);
@@ -146,7 +146,7 @@ export class Daemon {
       port: this.#endpoint.pinned.at(-1) ?? this.#record.port,
       leading: this.#leadership.role !== "superseded",
       uptimeSeconds: Math.round(performance.now() / 1000),
-      servers: this.#service.servers(),
+      servers: this.#service.servers?.() ?? [],
     };
   }
 }

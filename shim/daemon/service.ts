@@ -10,11 +10,11 @@ export interface Service {
   lease(link: Link, params: Calls["lease"][0]): void;
   /** Serves `/mcp`, behind the guard. */
   fetch(request: Request): Response | Promise<Response>;
-  servers(): ServerStatus[];
+  servers?(): ServerStatus[];
   /** Further calls that the leader accepts. */
   readonly calls?: Readonly<Record<string, (params: never, link: Link) => unknown>>;
   /** Restarts one server or all, and returns their ids. */
-  restart(id?: string): string[];
+  restart?(id?: string): string[];
   /** Called regularly. While `superseded`, it sends on whichever clients can go without loss. */
   review(superseded: boolean): void;
   stop(): Promise<void>;

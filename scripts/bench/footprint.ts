@@ -1,0 +1,93 @@
+/** What a desk full of editor windows costs, and how long a killed daemon is missed. */
+import { delay } from "@std/async/delay";
+import { until } from "../../tests/support/until.ts";
+import { memoryOf } from "../../tests/support/world.ts";
+import { crowd } from "./matrix.ts";
+import { load, median, table, timed } from "./measure.ts";
+import { PEERS, type Route, type Stage } from "./stage.ts";
+
+/** Longer than a lazy process idles. */
+const SETTLE_MS = 11_000;
+
+/** The memory of every process on the stage: shims, daemon, reaper, `npx` and servers. */
+function totalMemory({ world }: Stage): number {
+  return world.processes().reduce((sum: number, pid: number) => sum + (memoryOf(pid) || 0), 0);
+}
+
+async function clear(stage: Stage): Promise<void> {
+  await stage.world.run(["stop"], { command: stage.holdfast });
+  await until("the stage is empty", () => stage.world.processes().length === 0);
+}
+
+async function startTime(route: Route): Promise<number> {
+  const times: number[] = [];
+  for (let round = 0; round < 7; round++) {
+    const began = performance.now();
+    await using _ = await route.open().handshake();
+    times.push(performance.now() - began);
+  }
+  return median(times);
+}
+
+export async function tenWindows(stage: Stage): Promise<string> {
+  const server = ["npx", "--offline", "@modelcontextprotocol/server-everything"];
+  const through = (...flags: string[]): Route =>
+    stage.stdio(
+      ["holdfast", ...flags].join(" "),
+      [...stage.holdfast, ...flags, "--", ...server],
+      PEERS,
+    );
+  const rows: (string | number)[][] = [];
+  for (
+    const route of [
+      stage.stdio("direct", server, PEERS),
+      through(),
+      through("--lazy"),
+      through("--share"),
+    ]
+  ) {
+    await clear(stage);
+    await using all = await crowd(route, 10);
+    for (const caller of all.callers) await caller.request("tools/list", {});
+    for (let call = 0; call < 100; call++) await all.callers[0].echo({ message: "hello" });
+    await delay(route.name.includes("lazy") ? SETTLE_MS : 1000);
+    rows.push([route.name, totalMemory(stage), await startTime(route)]);
+  }
+  return table(["Ten clients", "All processes, MiB", "Handshake of one more, ms"], rows);
+}
+
+export async function sharedScale(stage: Stage): Promise<string> {
+  const rows: number[][] = [];
+  for (const count of [20, 200]) {
+    await clear(stage);
+    await using all = await crowd(stage.hosted("--share"), count);
+    await load(all.callers, 1, 1000);
+    const { rate } = await load(all.callers, 1, 2000);
+    rows.push([count, rate, totalMemory(stage), memoryOf(stage.world.daemons()[0].pid)]);
+  }
+  return table(["Clients of one server", "Calls/s", "All processes, MiB", "Daemon, MiB"], rows);
+}
+
+export async function daemonKill(stage: Stage): Promise<string> {
+  await clear(stage);
+  const own = await startTime(stage.stdio("direct", stage.server));
+  await using caller = await stage.hosted().open().handshake();
+  const times: number[] = [];
+  for (let round = 0; round < 15; round++) {
+    await delay(200);
+    const [{ pid }] = stage.world.daemons();
+    times.push(
+      await timed(async () => {
+        Deno.kill(pid, "SIGKILL");
+        // The old daemon may still answer for a moment; `list_changed` marks the new one.
+        const before = caller.notices;
+        do await caller.echo({}).catch(() => {}); while (caller.notices === before);
+      }),
+    );
+  }
+  return table(["SIGKILL to the next answer, ms", "The server's own start, ms", "Beyond it, ms"], [[
+    median(times),
+    own,
+    median(times) - own,
+  ]]);
+}

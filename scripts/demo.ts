@@ -1,0 +1,56 @@
+/** Hosts the real server-everything, calls it with the official client, and kills things under it. */
+import { Client } from "@modelcontextprotocol/sdk/client/index.js";
+import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
+import { ResourceUpdatedNotificationSchema } from "@modelcontextprotocol/sdk/types.js";
+import { bundleRun, denoRun, World } from "../tests/support/world.ts";
+import { build, deno } from "./build.ts";
+
+await deno("install", "--quiet");
+await using world = new World();
+const holdfast = bundleRun(await build(world.folder("dist")));
+const server = denoRun("npm:@modelcontextprotocol/server-everything@2026.8.31");
+const status = async () =>
+  JSON.parse((await world.run(["status", "--json"], { command: holdfast })).stdout);
+
+console.log("$ holdfast -- server-everything");
+const [command, ...args] = [...holdfast, "--", ...server];
+const client = new Client({ name: "demo", version: "1.0.0" });
+await client.connect(new StdioClientTransport({ command, args, env: world.env, stderr: "ignore" }));
+console.log(
+  `Connected to ${client.getServerVersion()?.name}, with ${
+    (await client.listTools()).tools.length
+  } tools.`,
+);
+
+async function echo(message: string): Promise<void> {
+  const { content } = await client.callTool({ name: "echo", arguments: { message } });
+  console.log(`  ${(content as { text: string }[])[0].text}`);
+}
+
+await echo("hello");
+const [{ uri }] = (await client.listResources()).resources;
+await client.subscribeResource({ uri });
+console.log(`Subscribed to ${uri}.`);
+
+for (const victim of ["server", "daemon"]) {
+  const { daemon, servers } = await status();
+  const pid = victim === "server" ? servers[0].pid : daemon.pid;
+  const restored = Promise.withResolvers<void>();
+  client.setNotificationHandler(ResourceUpdatedNotificationSchema, () => restored.resolve());
+  console.log(`\nKilling the ${victim} (process ${pid}) in the middle of a call.`);
+  const slow = { name: "trigger-long-running-operation", arguments: { duration: 10, steps: 100 } };
+  let kill: (() => void) | undefined = () => Deno.kill(pid, "SIGKILL");
+  const onprogress = (): void => (kill = void kill?.());
+  await client.callTool(slow, undefined, { onprogress })
+    .catch((error: Error) =>
+      console.log(`  That call fails, once: ${error.message.split("\n")[0]}`)
+    );
+  await restored.promise;
+  console.log("  The handshake and the subscription are back, unprompted.");
+  await echo(`the same client, after the ${victim} died`);
+}
+
+await client.close();
+console.log(
+  `\n$ holdfast stop\n${(await world.run(["stop"], { command: holdfast })).stdout.trim()}`,
+);
