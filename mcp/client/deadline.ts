@@ -1,5 +1,8 @@
 import { Unsent } from "./http.ts";
 
+/** A timer that is set for longer fires at once. */
+export const MAX_TIMER_MS = 2 ** 31 - 1;
+
 /** A time limit on a handshake, which stands still while the handshake waits for the user. */
 export class Deadline {
   expired = false;
@@ -35,6 +38,6 @@ export class Deadline {
     this.#timer = setTimeout(() => {
       this.expired = true;
       this.#onExpiry();
-    }, this.#ms);
+    }, Math.min(this.#ms, MAX_TIMER_MS));
   }
 }

@@ -2,6 +2,7 @@
 import { createParser } from "eventsource-parser";
 import type { Pressure } from "../wire/channel.ts";
 import { MAX_FRAME_BYTES } from "../wire/frame.ts";
+import { MAX_TIMER_MS } from "./deadline.ts";
 import { chunkDecoder, type HttpResponse, TooLarge } from "./http.ts";
 
 /** Room for the field name in front of the largest frame. */
@@ -29,7 +30,7 @@ export async function readEvents(
     maxBufferSize: MAX_EVENT_CHARACTERS,
     onEvent: ({ event, data }) => data && sink.event(event ?? "message", data),
     onId: (id) => (cursor.lastEventId = id || undefined),
-    onRetry: (ms) => (cursor.retryMs = Math.min(ms, 2 ** 31 - 1)),
+    onRetry: (ms) => (cursor.retryMs = Math.min(ms, MAX_TIMER_MS)),
     onError(error) {
       if (error.type !== "max-buffer-size-exceeded") return;
       // A resumption would only bring the same event again.

@@ -2,11 +2,12 @@
 import type { Sink } from "../wire/channel.ts";
 import { type Frame, type Id, partsOf, type RequestFrame } from "../wire/frame.ts";
 import type { ResponseFrame } from "../wire/frame.ts";
+import { SESSION_HEADER } from "../wire/headers.ts";
 import { cancelledId, Method, modernVersion } from "../wire/protocol.ts";
 import { Deadline } from "./deadline.ts";
 import { type Cursor, type EventSink, readEvents } from "./event_stream.ts";
 import { explain, frameOf, type HttpResponse, isEventStream, isFinalStatus } from "./http.ts";
-import { isSuccess, readBody, Rejection, requestsOf, SESSION_HEADER, Unsent } from "./http.ts";
+import { isSuccess, readBody, Rejection, requestsOf, Unsent } from "./http.ts";
 import { type HttpSession, resumePause } from "./http_session.ts";
 
 /** Resumptions in a row that may fail before the call does. */

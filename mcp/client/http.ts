@@ -3,6 +3,7 @@ import { Loss, type LossOptions, messageOf } from "../wire/channel.ts";
 import { ErrorCode, errorFor, type Frame, idSource, MAX_FRAME_BYTES } from "../wire/frame.ts";
 import { oneLine, parseFrame, partsOf, rewrite } from "../wire/frame.ts";
 import type { RequestFrame, ResponseFrame } from "../wire/frame.ts";
+import { EVENT_STREAM } from "../wire/headers.ts";
 import type { Read } from "../wire/line_reader.ts";
 import type { Deadline } from "./deadline.ts";
 
@@ -40,12 +41,13 @@ export interface HttpOptions {
   readonly handshakeMs?: number;
 }
 
-export const SESSION_HEADER = "mcp-session-id";
-export const VERSION_HEADER = "mcp-protocol-version";
-export const EVENT_STREAM = "text/event-stream";
+export const POST_HEADERS = {
+  "content-type": "application/json",
+  "accept": `application/json, ${EVENT_STREAM}`,
+};
 
 const MAX_ERROR_BYTES = 1024 * 1024;
-const MAX_QUOTE_CHARACTERS = 200;
+const MAX_QUOTE_CHARACTERS = 400;
 
 /** An HTTP request that the server provably did not act on. */
 export class Unsent extends Error {
@@ -80,6 +82,19 @@ export class TooLarge extends Error {
 export function explain(error: unknown, url: URL): Error {
   if (error instanceof Unsent || error instanceof TooLarge) return error;
   return new Error(`The connection to ${url.host} failed: ${messageOf(error)}`, { cause: error });
+}
+
+/** `request` with more headers, which go over its own or `under` them. */
+export function withHeaders(
+  request: HttpRequest,
+  more: HttpRequest["headers"],
+  where: "over" | "under" = "over",
+): HttpRequest {
+  const { headers } = request;
+  return {
+    ...request,
+    headers: where === "over" ? { ...headers, ...more } : { ...more, ...headers },
+  };
 }
 
 export function isSuccess({ status }: HttpResponse): boolean {

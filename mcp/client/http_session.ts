@@ -3,17 +3,18 @@ import { delay } from "@std/async/delay";
 import { type Backoff, backoffDelay } from "../wire/backoff.ts";
 import { randomHex } from "../wire/digest.ts";
 import { type Fields, type Frame, request, type RequestFrame } from "../wire/frame.ts";
+import {
+  EVENT_STREAM,
+  type ModernHeaders,
+  SESSION_HEADER,
+  VERSION_HEADER,
+} from "../wire/headers.ts";
 import { Method, modernVersion } from "../wire/protocol.ts";
 import type { Cursor } from "./event_stream.ts";
 import type { Deadline } from "./deadline.ts";
-import { EVENT_STREAM, explain, type Http, type HttpOptions, type HttpResponse } from "./http.ts";
-import { isSuccess, Rejection, SESSION_HEADER, Unsent, VERSION_HEADER } from "./http.ts";
-import type { ModernHeaders } from "./modern_headers.ts";
+import { explain, type Http, type HttpOptions, type HttpResponse } from "./http.ts";
+import { isSuccess, POST_HEADERS, Rejection, Unsent } from "./http.ts";
 
-const POST_HEADERS = {
-  "content-type": "application/json",
-  "accept": `application/json, ${EVENT_STREAM}`,
-};
 const OWN_PREFIX = "holdfast-";
 const RESUME_BACKOFF: Backoff = { minTimeout: 250, maxTimeout: 30_000, jitter: 0.5 };
 /** Stops a server that asks for no pause, and then sends nothing, from causing a storm. */

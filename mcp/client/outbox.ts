@@ -10,6 +10,8 @@ import { cancelledId, Method } from "../wire/protocol.ts";
 import { CallQueue, newCall } from "./call_queue.ts";
 import { requestsOf } from "./http.ts";
 
+/** The time that a closing channel allows for each of its last words. */
+export const FAREWELL_MS = 1000;
 /** Over HTTP/1.1 each open request holds a socket. */
 const MAX_OPEN_REQUESTS = 256;
 /** A server that is slow to acknowledge one frame must not stall all others. */

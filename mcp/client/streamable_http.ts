@@ -3,17 +3,15 @@ import { type Channel, type Connector, Loss, type Pressure } from "../wire/chann
 import type { Receiver, Sink } from "../wire/channel.ts";
 import { ErrorCode, errorFor, type Frame, type Id, type RequestFrame } from "../wire/frame.ts";
 import { settlesWithin } from "../wire/gate.ts";
+import { HEADER_MISMATCH, ModernHeaders } from "../wire/headers.ts";
 import { cancelledId, Meta, Method } from "../wire/protocol.ts";
 import { readEvents } from "./event_stream.ts";
 import { Exchange } from "./exchange.ts";
 import { explain, frameOf, type HttpOptions, isEventStream, isSuccess } from "./http.ts";
 import { isFinalStatus, type Rejection, TooLarge, Unsent, WrongTransport } from "./http.ts";
 import { HttpSession, ownRequest, resumePause } from "./http_session.ts";
-import { HEADER_MISMATCH, ModernHeaders } from "./modern_headers.ts";
-import { Outbox } from "./outbox.ts";
+import { FAREWELL_MS, Outbox } from "./outbox.ts";
 
-/** The time for last notifications to get out, and then again for the DELETE. */
-const FAREWELL_MS = 1000;
 /** Calls wait this long for the server's own stream, so that what they cause has a way back. */
 const STREAM_HEAD_START_MS = 250;
 /** A stream that lasts this long was not a failed attempt. */

@@ -1,7 +1,26 @@
 import { Pool } from "../daemon/pool.ts";
+import type { ServiceContext } from "../daemon/service.ts";
+import { Authority } from "../oauth/authority.ts";
 import { HOLDFAST } from "../program.ts";
 import { runDaemon } from "../run_daemon.ts";
 
+/** Hosts servers, and signs in to remote ones. The SDK loads with the first token to be fetched. */
+class HoldfastService extends Pool {
+  readonly #authority: Authority;
+
+  constructor(context: ServiceContext, authority = new Authority()) {
+    super(context, { oauth: (request, link) => void authority.serve(request, link) });
+    this.#authority = authority;
+  }
+
+  override get busy(): boolean {
+    return super.busy || this.#authority.busy;
+  }
+}
+
 export function run(): Promise<never> {
-  return runDaemon({ version: HOLDFAST.version, service: (context) => new Pool(context, {}) });
+  return runDaemon({
+    version: HOLDFAST.version,
+    service: (context) => new HoldfastService(context),
+  });
 }

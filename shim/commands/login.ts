@@ -1,5 +1,18 @@
-export const help = "Not available yet.";
+import { askDaemon } from "../oauth/ask.ts";
+import { findChallenge } from "../oauth/challenge.ts";
+import { parseSettings } from "../remote/settings.ts";
+import { UsageError } from "./flags.ts";
 
-export function run(_args: string[]): Promise<void> {
-  return Promise.reject(new Error("This command is not available yet"));
+export const help = `Usage: holdfast login <url> [callback-port] [flags]
+
+Signs in to a remote MCP server, even if tokens are stored. It takes the flags of holdfast <url>:
+give the same headers and OAuth flags as your client's config does.`;
+
+export async function run(args: string[]): Promise<void> {
+  const settings = parseSettings(args, console.error);
+  const { account, url, say } = settings;
+  if (!account) throw new UsageError("Cannot sign in with --no-oauth");
+  const challenge = await findChallenge(settings);
+  await askDaemon({ account, need: "login", challenge, interactive: true }, say);
+  console.log(`Signed in to ${url.host}.`);
 }

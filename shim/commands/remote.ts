@@ -1,5 +1,45 @@
-export const help = "Not available yet.";
+import { pump } from "../../mcp/client/pump.ts";
+import { retryPolicy } from "../../mcp/client/remote.ts";
+import { remoteConnector } from "../remote/client.ts";
+import { parseSettings } from "../remote/settings.ts";
+import { processStdio, StderrRelay } from "../stdio.ts";
 
-export function run(_args: string[]): Promise<void> {
-  return Promise.reject(new Error("This command is not available yet"));
+export const help = `Usage: holdfast <url> [callback-port] [flags]
+
+Connects a stdio client to a remote MCP server, and keeps it connected. Times are in seconds.
+
+  --header NAME:VALUE              Send a header; \${VAR} is expanded; may be repeated
+  --header-file PATH               Send the headers in a file, one a line
+  --header-command COMMAND         Send the headers that a command prints; run again after a 401
+  --header-command-timeout N       Its time limit (30)
+  --transport T                    http-first (default), sse-first, http-only or sse-only
+  --allow-http                     Allow plain HTTP off loopback
+  --enable-proxy                   Apply the proxy variables to loopback addresses too
+  --connect-timeout N              The time to connect (10) and to answer the handshake (30)
+  --keep-alive                     Ping the server every 30 seconds
+  --ping-interval N                Ping it every N seconds
+  --ignore-tool PATTERN            Hide and block tools; * matches anything; may be repeated
+  --debug                          Log each request to stderr
+  --silent                         Log nothing
+
+OAuth:
+
+  --host NAME                      The host in the redirect URI (localhost)
+  --callback-path PATH             Its path (/oauth/callback)
+  --auth-timeout N                 The time to sign in (300)
+  --resource URI                   The resource to ask tokens for
+  --authorize-param NAME=VALUE     Add to the authorization request; may be repeated
+  --static-oauth-client-info J     A registered client, as JSON or @file
+  --static-oauth-client-metadata J What to register with, as JSON or @file
+  --client-metadata-url URL        A client ID metadata document
+  --client-credentials             Use the client credentials grant, and no browser
+  --no-oauth                       Treat a 401 as an error`;
+
+export async function run(args: string[]): Promise<void> {
+  const stderr = new StderrRelay();
+  const settings = parseSettings(args, (line) => stderr.write(`${line}\n`));
+  const done = new AbortController();
+  await pump(processStdio(done.signal), remoteConnector(settings), retryPolicy())
+    .finally(() => done.abort());
+  await stderr.flush();
 }

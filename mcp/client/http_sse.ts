@@ -1,0 +1,131 @@
+/** A channel to a server of the 2024 HTTP+SSE transport, whose session is one stream. */
+import { type Channel, type Connector, Loss, type Pressure } from "../wire/channel.ts";
+import type { Receiver } from "../wire/channel.ts";
+import type { Frame } from "../wire/frame.ts";
+import { settlesWithin } from "../wire/gate.ts";
+import { EVENT_STREAM } from "../wire/headers.ts";
+import { Deadline } from "./deadline.ts";
+import { readEvents } from "./event_stream.ts";
+import { explain, frameOf, type HttpOptions, isEventStream } from "./http.ts";
+import { isSuccess, POST_HEADERS, Rejection, requestsOf, Unsent, WrongTransport } from "./http.ts";
+import { isOwnPing } from "./http_session.ts";
+import { FAREWELL_MS, Outbox } from "./outbox.ts";
+
+/** The statuses with which a Streamable HTTP server turns down a GET that has no session. */
+const NOT_SSE = [400, 404, 405];
+/** The statuses with which servers turn down a POST to a stream that they do not know. */
+const NO_SESSION = [404, 410];
+
+/** The stream opens at the first frame, so that each attempt is one that the client waits for. */
+export function httpSse(options: HttpOptions): Connector {
+  return () => Promise.resolve(new SseChannel(options));
+}
+
+class SseChannel implements Channel {
+  readonly #options: HttpOptions;
+  readonly #outbox = new Outbox((frame) => this.#post(frame));
+  readonly #aborter = new AbortController();
+  #receiver?: Receiver;
+  /** Resolves with nothing if the stream ends first. */
+  #endpoint?: Promise<URL | undefined>;
+
+  constructor(options: HttpOptions) {
+    this.#options = options;
+  }
+
+  listen(receiver: Receiver): void {
+    this.#receiver = receiver;
+  }
+
+  send(frame: Frame): void {
+    this.#endpoint ??= new Promise((resolve) => queueMicrotask(() => this.#stream(resolve)));
+    this.#outbox.send(frame);
+  }
+
+  ready(): Pressure {
+    return this.#outbox.ready();
+  }
+
+  async close(): Promise<void> {
+    this.#receiver = undefined;
+    this.#outbox.recall();
+    await settlesWithin(FAREWELL_MS, this.#outbox.flushed());
+    this.#outbox.stop();
+    this.#aborter.abort();
+  }
+
+  async #stream(onEndpoint: (endpoint?: URL) => void): Promise<void> {
+    const { url, http, handshakeMs } = this.#options;
+    const deadline = handshakeMs
+      ? new Deadline(handshakeMs, () => this.#aborter.abort())
+      : undefined;
+    let endpoint: URL | undefined;
+    let failure: Error;
+    try {
+      const { signal } = this.#aborter;
+      const headers = { accept: EVENT_STREAM };
+      const response = await http(url, { method: "GET", headers, signal, deadline });
+      if (!isEventStream(response)) {
+        const rejection = await Rejection.read(response);
+        const wrong = isSuccess(response) || NOT_SSE.includes(response.status);
+        throw wrong ? new WrongTransport(rejection.message) : rejection.toUnsent();
+      }
+      await readEvents(response, {
+        ready: () => this.#receiver?.ready(),
+        event: (type, data) => {
+          const frame = type === "message" && frameOf(data);
+          if (frame) this.#receiver?.send(frame);
+          if (type !== "endpoint" || endpoint) return;
+          onEndpoint(endpoint = endpointOf(data, response.url));
+          deadline?.clear();
+        },
+      });
+      failure = new Error(`${url.host} ended the stream${endpoint ? "" : " before its endpoint"}`);
+    } catch (error) {
+      failure = deadline?.expired ? deadline.failure(url) : explain(error, url);
+    }
+    deadline?.clear();
+    onEndpoint();
+    const unsent = endpoint ? this.#outbox.recall() : true;
+    const receiver = this.#receiver;
+    this.#receiver = undefined;
+    receiver?.closed(
+      failure instanceof Unsent ? failure.toLoss(unsent) : new Loss(failure.message, { unsent }),
+    );
+  }
+
+  async #post(frame: Frame): Promise<void> {
+    const endpoint = await this.#endpoint;
+    if (!endpoint) return;
+    try {
+      const response = await this.#options.http(endpoint, {
+        method: "POST",
+        headers: POST_HEADERS,
+        body: frame.text,
+        signal: this.#aborter.signal,
+        background: isOwnPing(frame),
+      });
+      if (isSuccess(response)) return response.discard();
+      const rejection = await Rejection.read(response);
+      if (rejection.postponed) throw rejection.toUnsent();
+      if (NO_SESSION.includes(rejection.status)) throw new Unsent(rejection.message);
+      if (rejection.status >= 500) return this.#lose(frame, new Loss(rejection.message));
+      for (const request of requestsOf(frame)) this.#receiver?.send(rejection.answer(request));
+    } catch (error) {
+      if (!(error instanceof Unsent)) return this.#lose(frame, Loss.from(explain(error, endpoint)));
+      const loss = error.toLoss([frame, ...this.#outbox.recall()]);
+      this.#receiver?.retire(loss);
+      this.#lose(frame, loss);
+    }
+  }
+
+  #lose(frame: Frame, loss: Loss): void {
+    for (const request of requestsOf(frame)) this.#receiver?.lost(request, loss);
+  }
+}
+
+function endpointOf(reference: string, stream: URL): URL {
+  const endpoint = URL.canParse(reference, stream) ? new URL(reference, stream) : undefined;
+  if (endpoint?.origin === stream.origin) return endpoint;
+  throw new Unsent(`${stream.host} named an endpoint outside its own origin`, { next: "refuse" });
+}

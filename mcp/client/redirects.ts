@@ -1,0 +1,48 @@
+/** Follows redirects, and keeps what one origin is told from every other. */
+import { isLoopback } from "../wire/guard.ts";
+import { SESSION_HEADER } from "../wire/headers.ts";
+import { type Http, Unsent } from "./http.ts";
+
+const MAX_REDIRECTS = 5;
+/** The other redirects turn a POST into a GET, and may come after it has run. */
+const REPEAT = [307, 308];
+const MOVED = [301, 302, 303, ...REPEAT];
+
+/** Why `url` may not be used, if it may not. */
+export function insecurity(url: URL, allowHttp: boolean): string | undefined {
+  if (url.protocol === "https:") return undefined;
+  if (url.protocol !== "http:") return `${url.protocol} is neither http: nor https:`;
+  if (allowHttp || isLoopback(url.hostname)) return undefined;
+  return `plain HTTP to ${url.host} is not encrypted`;
+}
+
+/** Requests to `home`'s origin go through `trusted`, which adds credentials; others through `plain`. */
+export function followRedirects(home: URL, trusted: Http, plain: Http, allowHttp: boolean): Http {
+  let sessionOrigin = home.origin;
+  return async (url, request) => {
+    for (let hops = 0;; hops++) {
+      let sent = request;
+      if (url.origin !== sessionOrigin && SESSION_HEADER in request.headers) {
+        const { [SESSION_HEADER]: _, ...headers } = request.headers;
+        sent = { ...request, headers };
+      }
+      const response = await (url.origin === home.origin ? trusted : plain)(url, sent);
+      const location = (request.method === "GET" ? MOVED : REPEAT).includes(response.status) &&
+        response.headers.get("location");
+      if (!location || !URL.canParse(location, url)) {
+        if (!(SESSION_HEADER in request.headers) && response.headers.get(SESSION_HEADER)) {
+          sessionOrigin = url.origin;
+        }
+        return response;
+      }
+      response.discard();
+      url = new URL(location, url);
+      const problem = hops === MAX_REDIRECTS ? "there are too many" : insecurity(url, allowHttp);
+      if (problem) {
+        throw new Unsent(`Cannot follow a redirect from ${home.host}: ${problem}`, {
+          next: "refuse",
+        });
+      }
+    }
+  };
+}

@@ -1,0 +1,131 @@
+/** A remote server behind recovery: as a connected SDK client, or on this process's stdio. */
+import { abortable } from "@std/async/abortable";
+import type { Client as SdkClient } from "@modelcontextprotocol/sdk/client";
+import { MAX_TIMER_MS } from "./client/deadline.ts";
+import { type Http, withHeaders } from "./client/http.ts";
+import { overFetch } from "./client/over_fetch.ts";
+import { pump } from "./client/pump.ts";
+import { Recovery, type RecoveryPolicy } from "./client/recovery.ts";
+import { followRedirects, insecurity } from "./client/redirects.ts";
+import { DEFAULT_HANDSHAKE_MS, remote, retryPolicy, STRATEGIES } from "./client/remote.ts";
+import { checkRetryConfig, type IMcpProxyConfig } from "./config.ts";
+import { createSigningFetch } from "./signing_fetch.ts";
+import { type Connector, messageOf } from "./wire/channel.ts";
+import { parseFrame, partsOf } from "./wire/frame.ts";
+
+/**
+ * The `Client` of `@modelcontextprotocol/sdk`, whose types are not ours to export.
+ * @internal
+ */
+type Client = SdkClient;
+type Transport = Parameters<Client["connect"]>[0];
+
+/** The part of Node's `process` that the proxy uses. Deno has it too. */
+interface Process {
+  readonly stdin: AsyncIterable<Uint8Array> & { destroy(): void };
+  readonly stdout: {
+    write(bytes: Uint8Array, done: (error?: Error | null) => void): void;
+    on(event: "error", listener: () => void): void;
+  };
+}
+
+/**
+ * Connects the official SDK's client to `config.url`. The client then outlives lost sessions and
+ * outages, and no call of its own is sent twice. The caller closes it.
+ *
+ * @throws An `Error` that names the host and the cause, or the reason of `config.signal`. By then
+ * nothing is left that could reach the server or the signer.
+ */
+export async function connectOne(config: IMcpProxyConfig): Promise<Client> {
+  const transport = transportOver(new Recovery(...routeOf(config)));
+  const { Client } = await import("@modelcontextprotocol/sdk/client");
+  const { signal = new AbortController().signal } = config;
+  const client = new Client(config.clientInfo ?? { name: "holdfast", version: "1" });
+  signal.throwIfAborted();
+  try {
+    // Each attempt has a deadline of its own, and together they may take longer than the SDK's.
+    await abortable(client.connect(transport, { timeout: MAX_TIMER_MS }), signal);
+    return client;
+  } catch (cause) {
+    await transport.close();
+    signal.throwIfAborted();
+    throw new Error(`Cannot connect to the MCP server: ${messageOf(cause)}`, { cause });
+  }
+}
+
+/**
+ * Relays between an MCP client on this process's stdio and the server at `config.url`. If the server
+ * cannot be reached, the client's `initialize` gets an error that says why.
+ *
+ * Resolves when stdin has ended and every request is answered, or when `config.signal` fires.
+ */
+export async function runMcpProxyFromProcess(config: IMcpProxyConfig): Promise<void> {
+  const route = routeOf(config);
+  const { signal } = config;
+  const { process } = globalThis as unknown as { process?: Process };
+  if (!process?.stdin) throw new TypeError("Cannot run a stdio proxy: this runtime has no stdin");
+  if (signal?.aborted) return;
+  const input = process.stdin[Symbol.asyncIterator]();
+  // A failed write reaches its callback as well, and without a listener it ends the process.
+  process.stdout.on("error", () => {});
+  await pump({
+    read: async () => (await input.next()).value ?? null,
+    write: (bytes) =>
+      new Promise((resolve, reject) =>
+        process.stdout.write(bytes, (error) => error ? reject(error) : resolve())
+      ),
+    abandoned: new Promise((resolve) =>
+      signal?.addEventListener("abort", () => resolve(), { once: true })
+    ),
+  }, ...route);
+  process.stdin.destroy();
+}
+
+function routeOf(config: IMcpProxyConfig): [Connector, RecoveryPolicy] {
+  checkRetryConfig(config);
+  const { signer, transport = "http-first", allowHttp = false } = config;
+  if (!URL.canParse(config.url ?? "")) throw new TypeError("url must be an absolute URL");
+  if (!Object.hasOwn(STRATEGIES, transport)) {
+    throw new TypeError(`Unknown transport "${transport}"`);
+  }
+  const url = new URL(config.url!);
+  const problem = insecurity(url, allowHttp);
+  if (problem) throw new TypeError(`Use an https URL, or set allowHttp: ${problem}`);
+
+  const send = config.fetch ?? fetch;
+  const signed = overFetch(signer ? createSigningFetch(signer, send) : send);
+  const headers: Record<string, string> = {};
+  new Headers(config.headers).forEach((value, name) => (headers[name] = value));
+  const trusted: Http = (target, request) => signed(target, withHeaders(request, headers, "under"));
+  const http = followRedirects(url, trusted, overFetch(send), allowHttp);
+  const handshakeMs = config.connectTimeoutMs ?? DEFAULT_HANDSHAKE_MS;
+  return [
+    remote({ url, http, handshakeMs }, transport),
+    retryPolicy(config.maxConnectAttempts, config.reconnectBackoffMs),
+  ];
+}
+
+function transportOver(recovery: Recovery): Transport {
+  let closed: Promise<void> | undefined;
+  const transport: Transport = {
+    start() {
+      recovery.listen({
+        ready: () => undefined,
+        // The SDK may answer from within `onmessage`, and recovery must not be re-entered.
+        send: (frame) =>
+          queueMicrotask(() =>
+            partsOf(frame).forEach(({ message }) => transport.onmessage?.(message as never))
+          ),
+      });
+      return Promise.resolve();
+    },
+    async send(message) {
+      const frame = parseFrame(JSON.stringify(message));
+      if (frame.kind === "malformed") throw new TypeError("The message is not JSON-RPC 2.0");
+      recovery.send(frame);
+      await recovery.ready();
+    },
+    close: () => closed ??= recovery.close().then(() => transport.onclose?.()),
+  };
+  return transport;
+}

@@ -1,0 +1,61 @@
+import { abortable } from "@std/async/abortable";
+import { Unsent } from "./client/http.ts";
+import { messageOf } from "./wire/channel.ts";
+
+/** A request as it is about to be sent. */
+export interface SignableRequest {
+  /** In upper case. */
+  readonly method: string;
+  /** Absolute, with its query. */
+  readonly url: string;
+  /** What is set here is sent. */
+  readonly headers: Headers;
+  /** The exact bytes; empty if there is no body. */
+  readonly body: Uint8Array;
+  /** Fires if the request is given up. Pass it on to a signing service. */
+  readonly signal: AbortSignal;
+}
+
+/** Returns the headers that sign a request, or sets them on `request.headers`. */
+export type Signer = (
+  request: SignableRequest,
+) => HeadersInit | undefined | void | Promise<HeadersInit | undefined | void>;
+
+/**
+ * A `fetch` that has `signer` sign every request, for the `fetch` option of an SDK transport. If the
+ * signer fails, nothing is sent. A redirect is returned, not followed: the signature is for one URL.
+ *
+ * @param signer Called once for each request.
+ * @param send Sends the signed request. Defaults to the global `fetch`.
+ */
+export function createSigningFetch(signer: Signer, send?: typeof fetch): typeof fetch {
+  return async (input: RequestInfo | URL, init?: RequestInit) => {
+    const request = new Request(input, init);
+    const { method, url } = request;
+    // The copy in `request` follows this signal only until `request` is collected.
+    const signal = init?.signal ?? (input instanceof Request ? input : request).signal;
+    const headers = new Headers(request.headers);
+    const hasBody = request.body !== null;
+    const body = new Uint8Array(await request.arrayBuffer());
+    signal.throwIfAborted();
+    try {
+      const signing = Promise.resolve(signer({ method, url, headers, body, signal }));
+      const added = new Headers(await abortable(signing, signal) ?? undefined);
+      added.forEach((value, name) => headers.set(name, value));
+    } catch (cause) {
+      signal.throwIfAborted();
+      throw new Unsent(`Cannot sign a request to ${new URL(url).host}: ${messageOf(cause)}`, {
+        cause,
+      });
+    }
+    return await (send ?? fetch)(url, {
+      ...init,
+      method,
+      headers,
+      signal,
+      // Deno sends bytes a second time if a pooled connection dies, but not a Blob.
+      body: hasBody ? new Blob([body]) : undefined,
+      redirect: request.redirect === "error" ? "error" : "manual",
+    });
+  };
+}

@@ -1,0 +1,77 @@
+/** Adds an OAuth token to each request, and gets another when the server turns it down. */
+import { abortable } from "@std/async/abortable";
+import {
+  type Http,
+  type HttpRequest,
+  type HttpResponse,
+  withHeaders,
+} from "../../mcp/client/http.ts";
+import { messageOf } from "../../mcp/wire/channel.ts";
+import type { Account, Token, TokenRequest } from "./protocol.ts";
+import { hasTokens } from "./store.ts";
+
+/** A stored token that is stale too, its successor, and one with more scope. */
+const MAX_RENEWALS = 3;
+/** After a renewal ahead of time has failed, the old token is used for this long. */
+const RENEW_AGAIN_MS = 30_000;
+
+type Need = Omit<TokenRequest, "account">;
+
+/** The daemon is not started, nor its client loaded, unless the server has asked for a token. */
+export function withBearer(http: Http, account: Account, say: (line: string) => void): Http {
+  let token: Token | undefined;
+  let renewAt = 0;
+  /** Requests that need the same thing share one call. */
+  const asking = new Map<string, Promise<void>>();
+
+  async function ask(need: Need): Promise<void> {
+    if (need.need === "stored" && !await hasTokens(account)) token = undefined;
+    else token = await (await import("./ask.ts")).askDaemon({ account, ...need }, say);
+    renewAt = token?.renewAt ?? Infinity;
+    if (renewAt <= Date.now()) renewAt = Date.now() + RENEW_AGAIN_MS;
+  }
+
+  function renew(need: Need, { signal, deadline }: HttpRequest): Promise<void> {
+    const key = JSON.stringify(need);
+    if (!asking.has(key)) asking.set(key, ask(need).finally(() => asking.delete(key)));
+    deadline?.excuse(asking.get(key)!);
+    return abortable(asking.get(key)!, signal);
+  }
+
+  return async (url, request) => {
+    if (request.headers.authorization) return http(url, request);
+    if (Date.now() >= renewAt) {
+      await renew({ need: "stored", interactive: false }, request).catch((error) => {
+        request.signal.throwIfAborted();
+        renewAt = Date.now() + RENEW_AGAIN_MS;
+        say(messageOf(error));
+      });
+    }
+    for (let renewals = 0;; renewals++) {
+      const used = token;
+      const sent = used ? withHeaders(request, { authorization: `Bearer ${used.value}` }) : request;
+      const response = await http(url, sent);
+      if (response.status !== 401 && response.status !== 403) return response;
+      const challenge = response.headers.get("www-authenticate") ?? undefined;
+      const need = response.status === 401 ? "token" : "scope";
+      const hopeless = need === "token"
+        ? renewals > 0 && used?.fresh
+        : !/error="?insufficient_scope/.test(challenge ?? "");
+      if (hopeless || renewals === MAX_RENEWALS || request.method === "DELETE") return response;
+      response.discard();
+      if (token !== used) continue;
+      try {
+        const interactive = !request.background;
+        await renew({ need, rejected: used?.value, challenge, interactive }, request);
+      } catch (error) {
+        return explained(response, messageOf(error));
+      }
+    }
+  };
+}
+
+/** `response`, with the reason why no token could be had as its body. */
+function explained(response: HttpResponse, reason: string): HttpResponse {
+  const body = [new TextEncoder().encode(reason)];
+  return { ...response, read: () => Promise.resolve(body.pop() ?? null) };
+}

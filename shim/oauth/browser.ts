@@ -1,0 +1,28 @@
+/** Opens a page. The shim does this, since the daemon may have another user session's display. */
+import { DELIMITER } from "@std/path";
+import { attempt } from "../files.ts";
+
+const OPENERS: Readonly<Record<string, string[]>> = {
+  darwin: ["open"],
+  windows: ["rundll32", "url.dll,FileProtocolHandler"],
+};
+
+/** Returns whether a program was started. The URL is one argument, and never meets a shell. */
+export function openBrowser(url: string): boolean {
+  if (!/^https?:\/\//.test(url)) return false;
+  const chosen = Deno.env.get("BROWSER");
+  const commands = chosen
+    ? [[chosen], ...chosen.split(DELIMITER).map((line) => line.trim().split(/\s+/))]
+    : [OPENERS[Deno.build.os] ?? ["xdg-open"]];
+  return commands.some(([program, ...words]) => {
+    const args = words.some((word) => word.includes("%s"))
+      ? words.map((word) => word.replaceAll("%s", () => url))
+      : [...words, url];
+    const quiet = { stdin: "null", stdout: "null", stderr: "null" } as const;
+    const child = attempt(() =>
+      new Deno.Command(program, { args, ...quiet, detached: true }).spawn()
+    );
+    child?.unref();
+    return child !== undefined;
+  });
+}

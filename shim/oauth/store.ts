@@ -1,0 +1,141 @@
+/** Tokens on disk: a folder for each server, a file for each account, an entry for each issuer. */
+import { delay } from "@std/async/delay";
+import { join } from "@std/path";
+import type { AuthorizationServerMetadata } from "@modelcontextprotocol/client";
+import { randomHex, sha256 } from "../../mcp/wire/digest.ts";
+import { attempt, makePrivateFolder, namesIn, writeAtomically } from "../files.ts";
+import { holdfastHome } from "../link/home.ts";
+import { Lock } from "../link/lock.ts";
+import type { Account } from "./protocol.ts";
+
+const VERSION = 1;
+const LOCK_POLL_MS = 10;
+const LOCK_PATIENCE_MS = 120_000;
+
+export interface Client {
+  readonly client_id: string;
+  readonly client_secret?: string;
+  readonly client_secret_expires_at?: number;
+  readonly redirect_uris?: string[];
+}
+
+/** What discovery found: all that a refresh needs to know. */
+export interface Issuer {
+  readonly id: string;
+  readonly url: string;
+  readonly metadata?: AuthorizationServerMetadata;
+  readonly resource?: string;
+}
+
+export interface Grant {
+  readonly issuer: Issuer;
+  /** The client that it was made to. Absent for one that the user gives, whose secret is theirs. */
+  readonly client?: Client;
+  readonly accessToken: string;
+  readonly refreshToken?: string;
+  readonly scope?: string;
+  readonly renewAt?: number;
+}
+
+export interface Credentials {
+  /** The issuer of the latest grant. */
+  current?: string;
+  readonly issuers: Record<string, { registration?: Client; grant?: Grant }>;
+}
+
+export class Store {
+  readonly path: string;
+  readonly #folder: string;
+  readonly #server: string;
+
+  private constructor(folder: string, name: string, server: string) {
+    this.path = join(folder, `${name}.json`);
+    this.#folder = folder;
+    this.#server = server;
+  }
+
+  /** Whatever could make the server grant something else makes another account. */
+  static async of(account: Account): Promise<Store> {
+    const { server, resource, client, metadataUrl, clientCredentials } = account;
+    const sorted = [account.headers, account.authorizeParams].map((set) =>
+      Object.entries(set).sort()
+    );
+    const scope = account.clientMetadata?.scope;
+    const traits = [resource, client?.client_id, metadataUrl, clientCredentials, scope, ...sorted];
+    return new Store(await folderOf(server), await nameFor(JSON.stringify(traits)), server);
+  }
+
+  /** Runs `work` alone: a superseded daemon and its successor may both have a token to spend. */
+  exclusively<T>(work: () => Promise<T>): Promise<T> {
+    makePrivateFolder(this.#folder);
+    return locked(this.#folder, work);
+  }
+
+  /** A damaged file is moved aside, and `onDamage` is told where. */
+  read(onDamage: (notice: string) => void): Credentials {
+    let text: string;
+    try {
+      text = Deno.readTextFileSync(this.path);
+    } catch (error) {
+      if (error instanceof Deno.errors.NotFound) return { issuers: {} };
+      throw error;
+    }
+    const { version, current, issuers } = attempt(() => JSON.parse(text.trim())) ?? {};
+    if (version > VERSION) throw new Error(`${this.path} was written by a newer Holdfast`);
+    if (version === VERSION && isIntact(issuers)) return { current, issuers };
+    const kept = `${this.path}.${randomHex(4)}.damaged`;
+    Deno.renameSync(this.path, kept);
+    onDamage(`The token file ${this.path} is damaged. It is kept as ${kept}`);
+    return { issuers: {} };
+  }
+
+  write(credentials: Credentials): void {
+    // The query is left out, since it may hold a key.
+    const content = { version: VERSION, server: this.#server.split("?")[0], ...credentials };
+    writeAtomically(this.path, JSON.stringify(content, null, 2));
+  }
+}
+
+export async function hasTokens(account: Account): Promise<boolean> {
+  if (!namesIn(rootFolder()).length) return false;
+  const { path } = await Store.of(account);
+  return attempt(() => Deno.statSync(path)) !== undefined;
+}
+
+/** Deletes what is stored for every account of `server`, and says whether there was any. */
+export async function forgetServer(server: string): Promise<boolean> {
+  const folder = await folderOf(server);
+  const stored = (): string[] => namesIn(folder).filter((name) => name.includes(".json"));
+  if (!stored().length) return false;
+  await locked(folder, () => Promise.all(stored().map((name) => Deno.remove(join(folder, name)))));
+  return true;
+}
+
+async function locked<T>(folder: string, work: () => Promise<T>): Promise<T> {
+  const lock = Lock.leader(folder);
+  for (let waited = 0; !lock.tryAcquire(); waited += LOCK_POLL_MS) {
+    if (waited > LOCK_PATIENCE_MS) throw new Error(`Another process keeps ${folder} locked`);
+    await delay(LOCK_POLL_MS);
+  }
+  return await work().finally(() => lock.release());
+}
+
+function isIntact(issuers?: Credentials["issuers"]): boolean {
+  return typeof issuers === "object" && issuers !== null && !Array.isArray(issuers) &&
+    Object.values(issuers).every((entry) =>
+      typeof entry === "object" && entry &&
+      (!entry.grant || (typeof entry.grant.accessToken === "string" && entry.grant.issuer?.url))
+    );
+}
+
+function rootFolder(): string {
+  return join(holdfastHome(), "oauth");
+}
+
+async function folderOf(server: string): Promise<string> {
+  return join(rootFolder(), await nameFor(server));
+}
+
+async function nameFor(text: string): Promise<string> {
+  return (await sha256(text)).slice(0, 32);
+}

@@ -1,0 +1,69 @@
+/** Puts together the HTTP client and the connector that a command line asks for. */
+import type { Http } from "../../mcp/client/http.ts";
+import { followRedirects } from "../../mcp/client/redirects.ts";
+import { intercept, remote } from "../../mcp/client/remote.ts";
+import { type Connector, type Loss, messageOf } from "../../mcp/wire/channel.ts";
+import { withBearer } from "../oauth/bearer.ts";
+import { withCookies } from "./cookies.ts";
+import { withUserHeaders } from "./headers.ts";
+import { ignoreTools } from "./ignore_tools.ts";
+import { keepAlive } from "./keep_alive.ts";
+import { networkHttp } from "./network.ts";
+import type { Settings } from "./settings.ts";
+
+export function remoteHttp(settings: Settings): Http {
+  const { url, network, account, say } = settings;
+  const wire = networkHttp(network);
+  const plain = withCookies(settings.debug ? traced(wire, say) : wire);
+  const authorized = account ? withBearer(plain, account, say) : plain;
+  const trusted = withUserHeaders(authorized, url, settings.headers, settings.headerCommand);
+  return followRedirects(url, trusted, plain, network.allowHttp);
+}
+
+export function remoteConnector(settings: Settings): Connector {
+  const { url, handshakeMs, pingMs, ignoredTools, say } = settings;
+  let connector = remote({ url, http: remoteHttp(settings), handshakeMs }, settings.transport);
+  if (pingMs) connector = keepAlive(connector, pingMs);
+  if (ignoredTools.length) connector = ignoreTools(connector, ignoredTools);
+  return reported(connector, say);
+}
+
+/** Logs why a connection ended, once for each outage. */
+function reported(connector: Connector, say: Settings["say"]): Connector {
+  let last: string | undefined;
+  function noted(loss: Loss): Loss {
+    if (loss.next !== "swap" && loss.message !== last) say(last = loss.message);
+    return loss;
+  }
+  return intercept(connector, (receiver) => ({
+    receiver: {
+      send(frame) {
+        last = undefined;
+        receiver.send(frame);
+      },
+      retire: (loss) => receiver.retire(noted(loss)),
+      closed: (loss) => receiver.closed(noted(loss)),
+    },
+  }));
+}
+
+/** Logs each request, but no path, header or body: any of them may hold a secret. */
+function traced(http: Http, say: Settings["say"]): Http {
+  return async (url, request) => {
+    const began = performance.now();
+    const trace = (outcome: unknown): void =>
+      say(
+        `${request.method} ${url.origin}: ${outcome} in ${
+          Math.round(performance.now() - began)
+        } ms`,
+      );
+    try {
+      const response = await http(url, request);
+      trace(response.status);
+      return response;
+    } catch (error) {
+      trace(messageOf(error));
+      throw error;
+    }
+  };
+}

@@ -1,0 +1,161 @@
+/** One HTTP/1.1 connection, carrying one request at a time. */
+import { Buffer } from "node:buffer";
+// deno-lint-ignore no-import-prefix
+import { HTTPParser } from "npm:http-parser-js@0.5.10";
+import { type HttpRequest, type HttpResponse, Unsent } from "../../mcp/client/http.ts";
+import { messageOf } from "../../mcp/wire/channel.ts";
+import { VERSION } from "../build.ts";
+import { attempt } from "../files.ts";
+import { writing } from "../io.ts";
+
+const BUFFER_BYTES = 64 * 1024;
+/** A longer body is written apart from its head, which spares a copy. */
+const MAX_JOINED_CHARACTERS = 16 * 1024;
+const USUAL_HEADERS = { "user-agent": `holdfast/${VERSION}`, "accept-encoding": "gzip" };
+const encoder = new TextEncoder();
+
+interface Head {
+  readonly statusCode: number;
+  /** Names and values in turn. */
+  readonly headers: string[];
+  readonly shouldKeepAlive: boolean;
+}
+
+export class Connection {
+  /** When it last became idle. */
+  idleSince = 0;
+  readonly #conn: Deno.Conn;
+  readonly #onIdle: (connection: Connection) => void;
+  readonly #buffer = Buffer.allocUnsafeSlow(BUFFER_BYTES);
+  readonly #parser = new HTTPParser(HTTPParser.RESPONSE);
+  /** The read that watches an idle connection, and then brings the start of the next response. */
+  #watch?: Promise<void>;
+  #head?: Head;
+  /** Views of `#buffer`. */
+  readonly #body: Uint8Array[] = [];
+  #complete = true;
+  #closed = false;
+
+  /** `onIdle` is called each time it can take another request. */
+  constructor(conn: Deno.Conn, onIdle: (connection: Connection) => void) {
+    this.#conn = conn;
+    this.#onIdle = onIdle;
+    this.#parser[HTTPParser.kOnHeadersComplete] = (head) => {
+      if (this.#complete) this.close();
+      else if (head.statusCode >= 200) this.#head = head;
+    };
+    this.#parser[HTTPParser.kOnBody] = (chunk) => void (this.#complete || this.#body.push(chunk));
+    this.#parser[HTTPParser.kOnMessageComplete] = () => void (this.#complete ||= !!this.#head);
+  }
+
+  get closed(): boolean {
+    return this.#closed;
+  }
+
+  close(): void {
+    this.#closed = true;
+    attempt(() => this.#conn.close());
+  }
+
+  /** `head` is from {@link headOf}. */
+  async request(url: URL, head: string, { body, signal }: HttpRequest): Promise<HttpResponse> {
+    const abort = (): void => this.close();
+    let [written, over] = [false, false];
+    const end = (): null => {
+      if (over) return null;
+      over = true;
+      signal.removeEventListener("abort", abort);
+      if (written && this.#complete && this.#head?.shouldKeepAlive && !this.#closed) this.#rest();
+      else this.close();
+      return null;
+    };
+    signal.addEventListener("abort", abort);
+    [this.#head, this.#complete] = [undefined, false];
+    // A server may refuse a large body without reading it, so the response is awaited meanwhile.
+    const sent = this.#write(head, body).then(() => (written = true), () => false);
+    try {
+      await this.#watch;
+      while (!this.#head) await this.#fill();
+    } catch (cause) {
+      end();
+      if (await sent || signal.aborted) throw cause;
+      throw new Unsent(`Cannot send to ${url.host}: ${messageOf(cause)}`, { cause });
+    }
+    const { statusCode, headers } = this.#head as Head;
+    return {
+      url,
+      status: statusCode,
+      headers: {
+        get: (name) => valuesOf(headers, name).join(", ") || null,
+        getSetCookie: () => valuesOf(headers, "set-cookie"),
+      },
+      read: async () => {
+        try {
+          while (!over && !this.#body.length && !this.#complete) await this.#fill();
+        } catch (error) {
+          end();
+          throw error;
+        }
+        return over ? null : this.#body.shift() ?? end();
+      },
+      discard: end,
+    };
+  }
+
+  async #write(head: string, body?: string): Promise<void> {
+    const write = writing(this.#conn);
+    if (body === undefined) return write(encoder.encode(`${head}\r\n`));
+    if (body.length <= MAX_JOINED_CHARACTERS) {
+      return write(
+        encoder.encode(`${head}content-length: ${Buffer.byteLength(body)}\r\n\r\n${body}`),
+      );
+    }
+    const bytes = encoder.encode(body);
+    await write(encoder.encode(`${head}content-length: ${bytes.length}\r\n\r\n`));
+    await write(bytes);
+  }
+
+  async #fill(): Promise<void> {
+    const size = await this.#conn.read(this.#buffer);
+    if (size === null) {
+      this.close();
+      this.#parser.finish();
+      if (!this.#complete) throw new Error("it was closed before the response was complete");
+    } else if (typeof this.#parser.execute(this.#buffer, 0, size) !== "number") {
+      throw new Error("the response is not valid HTTP/1.1");
+    }
+  }
+
+  /** Whatever an idle connection brings, its end or anything else, makes it unfit for a request. */
+  #rest(): void {
+    this.#body.length = 0;
+    this.idleSince = Date.now();
+    const check = (): void => void (this.#head === last && this.close());
+    const last = this.#head;
+    this.#watch = this.#fill();
+    this.#watch.then(check, check);
+    this.#onIdle(this);
+  }
+}
+
+/** The request line and headers, without the body's length or the blank line. */
+export function headOf(url: URL, { method, headers }: HttpRequest): string {
+  let head = `${method} ${url.pathname}${url.search} HTTP/1.1\r\n`;
+  for (const [name, value] of Object.entries({ host: url.host, ...USUAL_HEADERS, ...headers })) {
+    if (/[\0\r\n]/.test(value)) {
+      throw new Unsent(`Cannot send the header ${name}: it holds a line break`, { next: "refuse" });
+    }
+    head += `${name}: ${value}\r\n`;
+  }
+  return head;
+}
+
+function valuesOf(headers: readonly string[], name: string): string[] {
+  const values: string[] = [];
+  for (let at = 0; at < headers.length; at += 2) {
+    if (headers[at].length === name.length && headers[at].toLowerCase() === name) {
+      values.push(headers[at + 1]);
+    }
+  }
+  return values;
+}

@@ -1,0 +1,111 @@
+/**
+ * A pool of HTTP/1.1 connections. Unlike `fetch`, it limits the time to connect, knows whether a
+ * request has left, never sends one twice, and ignores the proxy variables.
+ */
+import { type Http, type HttpResponse, Unsent } from "../../mcp/client/http.ts";
+import { messageOf } from "../../mcp/wire/channel.ts";
+import { attempt } from "../files.ts";
+import { Connection, headOf } from "./connection.ts";
+
+/**
+ * Node and uvicorn close an idle connection after five seconds. A request that crossed with that
+ * would have to be reported as one that may have run.
+ */
+export const IDLE_MS = 4000;
+
+export interface DirectOptions {
+  /** The time to resolve a name, connect and agree on TLS. */
+  readonly connectMs: number;
+  /** Certificates in PEM to trust besides the usual ones. */
+  readonly caCerts?: string[];
+}
+
+export function directHttp(options: DirectOptions): Http {
+  /** For each origin, oldest first. */
+  const pools = new Map<string, Connection[]>();
+  let sweep: ReturnType<typeof setTimeout> | undefined;
+
+  function expire(): void {
+    sweep = undefined;
+    for (const [origin, idle] of pools) {
+      while (idle.length && !isFresh(idle[0])) idle.shift()!.close();
+      if (idle.length) sweep ??= setTimeout(expire, IDLE_MS);
+      else pools.delete(origin);
+    }
+  }
+
+  function keep(origin: string, connection: Connection): void {
+    pools.get(origin)?.push(connection) ?? pools.set(origin, [connection]);
+    sweep ??= setTimeout(expire, IDLE_MS);
+  }
+
+  return async (url, request) => {
+    request.signal.throwIfAborted();
+    const head = headOf(url, request);
+    const { origin } = url;
+    let connection: Connection | undefined;
+    while ((connection = pools.get(origin)?.pop()) && !isFresh(connection)) connection.close();
+    connection ??= new Connection(
+      await dial(url, options, request.signal),
+      (idle) => keep(origin, idle),
+    );
+    return inflated(await connection.request(url, head, request));
+  };
+}
+
+function inflated(response: HttpResponse): HttpResponse {
+  if (response.headers.get("content-encoding")?.toLowerCase() !== "gzip") return response;
+  const reader = new ReadableStream<BufferSource>({
+    async pull(controller) {
+      const chunk = await response.read();
+      if (chunk) controller.enqueue(new Uint8Array(chunk));
+      else controller.close();
+    },
+  }).pipeThrough(new DecompressionStream("gzip")).getReader();
+  async function read(): Promise<Uint8Array | null> {
+    try {
+      return (await reader.read()).value ?? null;
+    } catch (error) {
+      response.discard();
+      throw error;
+    }
+  }
+  return { ...response, read };
+}
+
+function isFresh({ closed, idleSince }: Connection): boolean {
+  // By the wall clock, which runs on while the machine sleeps.
+  return !closed && Math.abs(Date.now() - idleSince) < IDLE_MS;
+}
+
+async function dial(url: URL, options: DirectOptions, signal: AbortSignal): Promise<Deno.Conn> {
+  const { connectMs, caCerts } = options;
+  const secure = url.protocol === "https:";
+  const hostname = url.hostname.replace(/^\[|\]$/g, "");
+  const port = Number(url.port) || (secure ? 443 : 80);
+  const dialing = new AbortController();
+  let conn: Deno.Conn | undefined;
+  const giveUp = (): void => {
+    dialing.abort();
+    attempt(() => conn?.close());
+  };
+  const timer = setTimeout(giveUp, connectMs);
+  signal.addEventListener("abort", giveUp);
+  try {
+    const tcp = conn = await Deno.connect({ hostname, port, signal: dialing.signal });
+    tcp.setNoDelay(true);
+    tcp.setKeepAlive(true);
+    if (secure) await (conn = await Deno.startTls(tcp, { hostname, caCerts })).handshake();
+    dialing.signal.throwIfAborted();
+    return conn;
+  } catch (cause) {
+    const reason = dialing.signal.aborted
+      ? `no answer within ${connectMs / 1000} s`
+      : messageOf(cause);
+    giveUp();
+    throw new Unsent(`Cannot connect to ${url.host}: ${reason}`, { cause });
+  } finally {
+    clearTimeout(timer);
+    signal.removeEventListener("abort", giveUp);
+  }
+}

@@ -1,0 +1,41 @@
+/** Hides tools from lists, and refuses calls to them. */
+import { keepTools } from "../../mcp/wire/headers.ts";
+import { intercept } from "../../mcp/client/remote.ts";
+import { type Connector, deferred } from "../../mcp/wire/channel.ts";
+import { ErrorCode, errorFor, type Frame, type Id, partsOf } from "../../mcp/wire/frame.ts";
+
+/** A pattern matches a whole name in any case, and `*` stands for anything. */
+export function ignoreTools(connector: Connector, patterns: readonly string[]): Connector {
+  const sources = patterns.map((pattern) => pattern.split("*").map(RegExp.escape).join(".*"));
+  const ignored = new RegExp(`^(${sources.join("|")})$`, "is");
+  const isBlocked = (frame: Frame): boolean =>
+    frame.kind === "request" && frame.method === "tools/call" &&
+    ignored.test(String(frame.message.params?.name));
+
+  return intercept(connector, (receiver, channel) => {
+    const lists = new Set<Id | null>();
+    const answersList = (frame: Frame): boolean => frame.kind === "response" && lists.has(frame.id);
+
+    function send(frame: Frame): void {
+      if (frame.kind === "batch" && frame.parts.some(isBlocked)) return frame.parts.forEach(send);
+      if (frame.kind === "request" && isBlocked(frame)) {
+        const message = `The tool "${frame.message.params?.name}" is blocked by --ignore-tool`;
+        return deferred(receiver).send(errorFor(frame, ErrorCode.INVALID_PARAMS, message));
+      }
+      for (const part of partsOf(frame)) {
+        if (part.kind === "request" && part.method === "tools/list") lists.add(part.id);
+      }
+      channel.send(frame);
+    }
+
+    function receive(frame: Frame): void {
+      if (frame.kind === "batch" && frame.parts.some(answersList)) {
+        return frame.parts.forEach(receive);
+      }
+      if (frame.kind !== "response" || !lists.delete(frame.id)) return receiver.send(frame);
+      receiver.send(keepTools(frame, (tool) => !ignored.test(String(tool?.name))));
+    }
+
+    return { send, receiver: { send: receive } };
+  });
+}

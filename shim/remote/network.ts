@@ -1,0 +1,73 @@
+/** How a shim's environment says to reach the network. The daemon is told too, for OAuth. */
+import type { Http } from "../../mcp/client/http.ts";
+import { overFetch } from "../../mcp/client/over_fetch.ts";
+import { messageOf } from "../../mcp/wire/channel.ts";
+import { isLoopback } from "../../mcp/wire/guard.ts";
+import { directHttp, type DirectOptions, IDLE_MS } from "./direct_http.ts";
+
+export interface Network extends DirectOptions {
+  readonly allowHttp: boolean;
+  /** The proxy for each scheme, such as `https:`. */
+  readonly proxies: Readonly<Record<string, string | undefined>>;
+  readonly noProxy: string;
+  readonly proxyLoopback: boolean;
+}
+
+/** The parts of a {@link Network} that come from the environment. */
+export function networkVariables(): Pick<Network, "caCerts" | "proxies" | "noProxy"> {
+  const variable = (name: string) => Deno.env.get(name) || Deno.env.get(name.toUpperCase());
+  const [http, all] = [variable("http_proxy"), variable("all_proxy")];
+  return {
+    caCerts: extraCertificates(),
+    proxies: { "http:": http || all, "https:": variable("https_proxy") || all || http },
+    noProxy: variable("no_proxy") ?? "",
+  };
+}
+
+export function networkHttp(network: Network): Http {
+  const direct = directHttp(network);
+  const routes = new Map<string, Http>();
+  return (url, request) => {
+    let route = routes.get(url.origin);
+    if (!route) {
+      const proxy = proxyFor(url, network);
+      routes.set(url.origin, route = proxy ? proxied(proxy, network) : direct);
+    }
+    return route(url, request);
+  };
+}
+
+export function proxyFor(url: URL, network: Network): string | undefined {
+  const { hostname, protocol } = url;
+  if (isLoopback(hostname) && !network.proxyLoopback) return undefined;
+  const address = `${hostname}:${url.port || (protocol === "https:" ? 443 : 80)}`;
+  const exempt = network.noProxy.toLowerCase().split(/[\s,]+/).some((entry) => {
+    const suffix = `.${entry.replace(/^\*?\./, "")}`;
+    return entry === "*" || hostname === `[${entry}]` ||
+      (entry !== "" && [hostname, address].some((name) => `.${name}`.endsWith(suffix)));
+  });
+  return exempt ? undefined : network.proxies[protocol];
+}
+
+/** Tunnels, SOCKS and proxy credentials are left to `fetch`. */
+function proxied(proxy: string, { caCerts }: Network): Http {
+  const url = proxy.includes("://") ? proxy : `http://${proxy}`;
+  let client: Deno.HttpClient | undefined;
+  return overFetch(async (target, init) => {
+    // Its own error would quote the password.
+    if (!URL.canParse(url)) throw new Error("the proxy variable is not a URL");
+    client ??= Deno.createHttpClient({ proxy: { url }, caCerts, poolIdleTimeout: IDLE_MS });
+    return await fetch(target, { ...init, client });
+  });
+}
+
+function extraCertificates(): string[] {
+  const path = Deno.env.get("NODE_EXTRA_CA_CERTS");
+  try {
+    return path ? [Deno.readTextFileSync(path).replace(/^\uFEFF/, "")] : [];
+  } catch (error) {
+    // Node, too, only warns: the variable may be meant for another program.
+    console.error(`holdfast: Cannot read NODE_EXTRA_CA_CERTS: ${messageOf(error)}`);
+    return [];
+  }
+}

@@ -1,0 +1,195 @@
+/** Reads the command line of `holdfast <url>`, which is that of mcp-remote. */
+import { encodeBase64 } from "@std/encoding/base64";
+import { insecurity } from "../../mcp/client/redirects.ts";
+import {
+  DEFAULT_HANDSHAKE_MS,
+  STRATEGIES,
+  type TransportStrategy,
+} from "../../mcp/client/remote.ts";
+import { messageOf } from "../../mcp/wire/channel.ts";
+import { type Flags, parseFlags, parseInteger, UsageError } from "../commands/flags.ts";
+import type { Account } from "../oauth/protocol.ts";
+import { REMOTE_FLAGS } from "./flags.ts";
+import { type HeaderCommand, type HeaderSet, parseHeader } from "./headers.ts";
+import { parseHeaderLines, parseObject } from "./headers.ts";
+import { type Network, networkVariables } from "./network.ts";
+
+type RemoteFlags = Flags<typeof REMOTE_FLAGS>;
+
+/** The flags of mcp-remote that Holdfast lacks. */
+const REFUSED =
+  /^--(protocol|ipv4|disable-cookies|(headers|body)-timeout|bind-host|auth-success-url|disable-resource-parameter|authorization-server|skip-issuer-metadata-validation|use-id-token|device-code|token-endpoint)(?=$|=)/;
+/** The parameters that make an authorization request safe. */
+const RESERVED_PARAM = /^(client_id|redirect_uri|response_type|state|code_challenge(_method)?)$/;
+const OAUTH_ONLY = [
+  "static-oauth-client-info",
+  "client-metadata-url",
+  "client-credentials",
+] as const;
+const MAX_SECONDS = 86_400;
+
+export interface Settings {
+  readonly url: URL;
+  readonly headers: HeaderSet;
+  readonly headerCommand?: HeaderCommand;
+  readonly transport: TransportStrategy;
+  readonly network: Network;
+  readonly handshakeMs: number;
+  readonly pingMs?: number;
+  readonly ignoredTools: readonly string[];
+  /** Absent with `--no-oauth`. */
+  readonly account?: Account;
+  readonly debug: boolean;
+  /** Writes a line to stderr, unless `--silent`. */
+  say(line: string): void;
+}
+
+/** `write` takes lines for stderr. */
+export function parseSettings(args: readonly string[], write: (line: string) => void): Settings {
+  const refused = args.map((arg) => REFUSED.exec(arg)?.[0]).find(Boolean);
+  if (refused) {
+    throw new UsageError(`Holdfast does not support mcp-remote's ${refused}. See --help.`);
+  }
+  const { flags, operands: [address, port] } = parseFlags(args, REMOTE_FLAGS, 2);
+  const say = (line: string): void => void (flags.silent || write(`holdfast: ${line}`));
+  const url = parseUrl(address, flags["allow-http"]);
+  const headers = headersOf(flags, url, say);
+  url.username = url.password = url.hash = "";
+  const { transport = "http-first", "header-command": line } = flags;
+  if (!Object.hasOwn(STRATEGIES, transport)) {
+    throw new UsageError(
+      `--transport must be one of ${Object.keys(STRATEGIES).join(", ")}, not "${transport}"`,
+    );
+  }
+  const connectMs = milliseconds(flags, "connect-timeout");
+  const timeoutMs = milliseconds(flags, "header-command-timeout") ?? 30_000;
+  const network = {
+    ...networkVariables(),
+    connectMs: connectMs ?? 10_000,
+    allowHttp: flags["allow-http"],
+    proxyLoopback: flags["enable-proxy"],
+  };
+  const conflict = flags["no-oauth"] && OAUTH_ONLY.find((name) => flags[name]);
+  if (conflict) throw new UsageError(`--no-oauth conflicts with --${conflict}`);
+  const account = { server: url.href, headers, network, ...signInOf(flags, port, say) };
+  return {
+    url,
+    headers,
+    headerCommand: line === undefined ? undefined : { line, timeoutMs },
+    transport: transport as TransportStrategy,
+    network,
+    handshakeMs: connectMs ?? DEFAULT_HANDSHAKE_MS,
+    pingMs: milliseconds(flags, "ping-interval") ?? (flags["keep-alive"] ? 30_000 : undefined),
+    ignoredTools: flags["ignore-tool"],
+    account: flags["no-oauth"] ? undefined : account,
+    debug: flags.debug,
+    say,
+  };
+}
+
+export function parseUrl(address: string | undefined, allowHttp: boolean): URL {
+  if (!address || !/^https?:\/\//i.test(address) || !URL.canParse(address)) {
+    throw new UsageError("The first argument must be the server's http:// or https:// URL");
+  }
+  const url = new URL(address);
+  const problem = insecurity(url, allowHttp);
+  if (problem) throw new UsageError(`Use https, or pass --allow-http: ${problem}`);
+  return url;
+}
+
+function headersOf(flags: RemoteFlags, url: URL, say: Settings["say"]): HeaderSet {
+  const written = [
+    ...flags["header-file"].flatMap((path) => parseHeaderLines(readFile(path), path)),
+    ...flags.header.map((text) => parseHeader(text, "A --header")),
+  ].map(([name, value]) => parseHeader(`${name}:${expand(value, say)}`, `The expanded ${name}`));
+  if (url.username || url.password) {
+    const pair = decodeURIComponent(`${url.username}:${url.password}`);
+    written.unshift(["Authorization", `Basic ${encodeBase64(pair)}`]);
+  }
+  return Object.fromEntries(written);
+}
+
+function signInOf(
+  flags: RemoteFlags,
+  port: string | undefined,
+  say: Settings["say"],
+): Omit<Account, "server" | "headers" | "network"> {
+  const { "callback-path": path = "/oauth/callback", "client-metadata-url": metadataUrl } = flags;
+  const { host = Deno.build.os === "windows" ? "127.0.0.1" : "localhost" } = flags;
+  if (!/^\/[^?#\s]*$/.test(path)) {
+    throw new UsageError("--callback-path must be a path that starts with /");
+  }
+  if (!/^([\w.-]+|\[[\da-f:]+\])$/i.test(host)) {
+    throw new UsageError("--host must be a host name, without a port");
+  }
+  if (metadataUrl && !/^https:\/\/[^/]+\/./.test(metadataUrl)) {
+    throw new UsageError("--client-metadata-url must be an https URL with a path");
+  }
+  const client = jsonFlag(flags, "static-oauth-client-info");
+  for (const [name, value] of Object.entries(client ?? {})) {
+    if (typeof value === "string") client![name] = expand(value, say);
+  }
+  if ((client || flags["client-credentials"]) && typeof client?.client_id !== "string") {
+    throw new UsageError("--static-oauth-client-info must be given, with a client_id");
+  }
+  return {
+    callback: {
+      host,
+      path,
+      port: port === undefined ? undefined : parseInteger("The callback port", port, 1, 65535),
+    },
+    timeoutMs: milliseconds(flags, "auth-timeout") ?? 300_000,
+    resource: flags.resource,
+    authorizeParams: Object.fromEntries(flags["authorize-param"].map(parseAuthorizeParam)),
+    client: client as Account["client"],
+    clientMetadata: jsonFlag(flags, "static-oauth-client-metadata"),
+    metadataUrl,
+    clientCredentials: flags["client-credentials"],
+  };
+}
+
+function parseAuthorizeParam(text: string): [string, string] {
+  const [, name, value] = /^\s*([^=\s]+)\s*=(.*)$/s.exec(text) ?? [];
+  if (!name) throw new UsageError("--authorize-param must be written name=value");
+  if (RESERVED_PARAM.test(name)) throw new UsageError(`--authorize-param cannot set ${name}`);
+  return [name, value];
+}
+
+/** A JSON object, given in place or as `@file`. */
+function jsonFlag(
+  flags: RemoteFlags,
+  name: `static-oauth-client-${"info" | "metadata"}`,
+): Record<string, unknown> | undefined {
+  const text = flags[name];
+  if (text === undefined) return undefined;
+  return parseObject(text.startsWith("@") ? readFile(text.slice(1)) : text, `--${name}`);
+}
+
+function milliseconds(
+  flags: RemoteFlags,
+  name: `${"connect" | "auth" | "header-command"}-timeout` | "ping-interval",
+): number | undefined {
+  const text = flags[name];
+  if (text === undefined) return undefined;
+  if (Number(text) > 0 && Number(text) <= MAX_SECONDS) return Math.ceil(Number(text) * 1000);
+  throw new UsageError(
+    `--${name} must be above 0 and at most ${MAX_SECONDS} seconds, not "${text}"`,
+  );
+}
+
+/** Replaces each `${NAME}`. One that is not set stays as it is written. */
+function expand(text: string, say: Settings["say"]): string {
+  return text.replace(/\$\{([^}=\0]+)\}/g, (written, name) => {
+    const value = Deno.env.get(name);
+    if (value === undefined) say(`The environment variable ${name} is not set`);
+    return value ?? written;
+  });
+}
+
+function readFile(path: string): string {
+  try {
+    return Deno.readTextFileSync(path);
+  } catch (error) {
+    throw new UsageError(`Cannot read ${path}: ${messageOf(error)}`);
+  }
+}
