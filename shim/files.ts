@@ -1,12 +1,27 @@
 /** Small file operations that state depends on being exact. */
 import { randomHex } from "../mcp/wire/digest.ts";
 
+export interface WriteOptions {
+  /** Defaults to 0600. */
+  readonly mode?: number;
+  /** False for what may be lost in a power cut, which saves waiting for the disk. */
+  readonly durable?: boolean;
+}
+
 /** Replaces a file in one step, so that a reader or a crash sees the old content or the new. */
-export function writeAtomically(path: string, content: string | Uint8Array, mode = 0o600): void {
+export function writeAtomically(
+  path: string,
+  content: string | Uint8Array,
+  { mode = 0o600, durable = true }: WriteOptions = {},
+): void {
   const draft = `${path}.${randomHex(4)}.tmp`;
   try {
     const bytes = typeof content === "string" ? new TextEncoder().encode(content) : content;
-    Deno.writeFileSync(draft, bytes, { mode, createNew: true });
+    {
+      using file = Deno.openSync(draft, { write: true, createNew: true, mode });
+      for (let done = 0; done < bytes.length;) done += file.writeSync(bytes.subarray(done));
+      if (durable) file.syncDataSync();
+    }
     Deno.renameSync(draft, path);
   } catch (error) {
     removeIfPresent(draft);

@@ -85,7 +85,8 @@ export class SharedProcess {
 
   async #run(connector: Connector): Promise<void> {
     try {
-      const server = this.#server = await connector(this.#opening.signal);
+      // The await comes first, so that a connector that throws at once finds its client seated.
+      const server = this.#server = await Promise.resolve(this.#opening.signal).then(connector);
       server.listen({
         send: (frame) => this.#multiplexer.fromServer(frame),
         ready: () => this.#pause(),

@@ -84,6 +84,11 @@ export function parseFrame(text: string): Frame | Malformed {
     // The parser's message quotes the input, which may hold a secret.
     return malformed(text, null, ErrorCode.PARSE, "Parse error: the message is not valid JSON");
   }
+  return frameFrom(text, value);
+}
+
+/** As {@link parseFrame}, for a caller that already has `value`, which `text` is the JSON of. */
+export function frameFrom(text: string, value: unknown): Frame | Malformed {
   const frame = Array.isArray(value) ? toBatch(text, value) : toSingle(text, value);
   if (frame) return frame;
   const id = (value as Message | null)?.id;

@@ -25,7 +25,7 @@ export function replaceAt(text: string, path: Path, source: string): string {
   return span ? text.slice(0, span[0]) + source + text.slice(span[1]) : text;
 }
 
-/** The source text of each element of an array. */
+/** The source text of each element of an array, or of an object's keys and values in turn. */
 export function elementsOf(text: string): string[] {
   return childrenOf(text, search(NOT_SEPARATOR, text, 0)).map((span) => text.slice(...span));
 }

@@ -28,7 +28,8 @@ export async function openCatalogStore(appFolder: string, hosting: Hosting): Pro
     set: (key, text) =>
       attempt(() => {
         makePrivateFolder(folder);
-        writeAtomically(pathOf(key), JSON.stringify({ format: FORMAT, text, check: hash(text) }));
+        const entry = JSON.stringify({ format: FORMAT, text, check: hash(text) });
+        writeAtomically(pathOf(key), entry, { durable: false });
       }),
     delete: (key) => removeIfPresent(pathOf(key)),
   };

@@ -9,7 +9,7 @@ export class Lock {
   readonly #path: string;
   #file?: Deno.FsFile;
 
-  private constructor(path: string) {
+  constructor(path: string) {
     this.#path = path;
   }
 

@@ -30,8 +30,8 @@ export function readAll(folder: string): DaemonRecord[] {
 export function publish(folder: string, record: DaemonRecord): void {
   const text = JSON.stringify({ format: FORMAT, ...record });
   makePrivateFolder(join(folder, "daemons"));
-  writeAtomically(ownPath(folder, record), text);
-  writeAtomically(leaderPath(folder), text);
+  writeAtomically(ownPath(folder, record), text, { durable: false });
+  writeAtomically(leaderPath(folder), text, { durable: false });
 }
 
 /** Takes a daemon that has ended off the roll. `leader.json` means nothing once its lock is free. */
