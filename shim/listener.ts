@@ -58,6 +58,7 @@ export class Listener {
   /** Serves `site` until a signal asks the process to end, and then closes it. */
   async serve(site: Site): Promise<void> {
     const signalled = new Promise((resolve) => onTermination(resolve));
+    muteAbortAdvice();
     const server = this.#listen(site);
     const address = this.#address(server.addr.port);
     // Some clients that are not pages name the server itself as their origin. No page can.
@@ -96,6 +97,14 @@ function takeToken(): string | undefined {
     throw new UsageError(`${TOKEN_VARIABLE} must be printable ASCII without spaces`);
   }
   return token || undefined;
+}
+
+/** Deno advises whoever reads `request.signal` to pass it a flag. That is not for our users' eyes. */
+function muteAbortAdvice(): void {
+  const { warn } = console;
+  console.warn = (...data) => {
+    if (!String(data[0]).includes("--unstable-no-legacy-abort")) warn(...data);
+  };
 }
 
 /** The origin as a browser writes it. */

@@ -135,9 +135,10 @@ handlerTest("a second GET stream replaces the first", {}, async ({ connect }) =>
 handlerTest("a disconnect cancels no legacy call", {}, async ({ connect, handler }) => {
   const [client, server] = await connect();
   const leaving = new AbortController();
-  client.request("slow", {}, { signal: leaving.signal });
+  const response = client.request("slow", {}, { signal: leaving.signal });
   await server.received("slow");
   leaving.abort();
+  await response;
   const events = await client.listen();
   server.client.send(notification("n"));
   assertEquals(labels(await events.expect(1)), ["n"]);
@@ -300,16 +301,32 @@ handlerTest("a server that does not read holds the client back", {}, async ({ co
 });
 
 Deno.test("a quiet reply becomes a stream of comments", async () => {
-  mock.timers.enable({ apis: ["setInterval"] });
+  mock.timers.enable({ apis: ["setTimeout"] });
   try {
     const reply = new Reply(new Request("http://localhost"), () => {});
-    mock.timers.tick(15_000);
+    for (const ms of [10, 1000]) mock.timers.tick(ms);
     const events = new Events(await reply.response);
+    while (events.comments < 2) {
+      mock.timers.tick(15_000);
+      await new Promise(setImmediate);
+    }
     reply.end(resultFor(request(1, "slow"), {}));
-    assertEquals([(await events.ended).length, events.comments], [1, 1]);
+    assertEquals((await events.ended).length, 1);
   } finally {
     mock.timers.reset();
   }
+});
+
+Deno.test("a reply takes the largest frame, and is cut off when far more is unread", async () => {
+  const gone = Promise.withResolvers();
+  const reply = new Reply(new Request("http://localhost"), gone.resolve);
+  const mebibyte = { text: "x".repeat(1 << 20) };
+  for (let size = 0; size < MAX_FRAME_BYTES; size += 1 << 20) reply.send(mebibyte);
+  await Promise.resolve();
+  assert(reply.open);
+  for (let count = 0; count < 16; count++) reply.send(mebibyte);
+  await gone.promise;
+  assertEquals([reply.open, reply.ready()], [false, undefined]);
 });
 
 handlerTest("only a session with no stream and no call expires", {
@@ -317,8 +334,7 @@ handlerTest("only a session with no stream and no call expires", {
 }, async ({ connect, handler }) => {
   const [idle, listening, calling] = [await connect(), await connect(), await connect()];
   await listening[0].listen();
-  calling[0].request("slow", {}, { signal: AbortSignal.abort() });
-  await calling[1].received("slow");
+  await calling[0].request("slow", {}, { signal: AbortSignal.abort() });
   handler.review(false);
   assertEquals([idle, listening, calling].map(([, { closed }]) => closed), [true, false, false]);
   assertEquals(await statusOf(idle[0].request("ping")), 404);

@@ -2,7 +2,7 @@
  * Holds a modern request's headers to its body, since a gateway may have routed by them and a server
  * on stdio never sees them. `Mcp-Param` headers depend on the tool's schema, so tools are listed.
  */
-import { errorFor, type RequestFrame, type ResponseFrame } from "../wire/frame.ts";
+import { errorFor, type Fields, type RequestFrame, type ResponseFrame } from "../wire/frame.ts";
 import { settlesWithin } from "../wire/gate.ts";
 import { HEADER_MISMATCH, ModernHeaders } from "../wire/headers.ts";
 import { Meta, modernVersion } from "../wire/protocol.ts";
@@ -16,7 +16,8 @@ export class HeaderCheck {
   readonly #server: ModernServer;
   readonly #headers = new ModernHeaders();
   readonly #listed = new Set<unknown>();
-  #listing?: Promise<unknown>;
+  /** Listings in progress, by their metadata: one client's may be such that the server refuses it. */
+  readonly #listings = new Map<string, Promise<unknown>>();
 
   constructor(server: ModernServer) {
     this.#server = server;
@@ -28,7 +29,7 @@ export class HeaderCheck {
     let header = mismatch();
     const unlisted = frame.method === "tools/call" && !this.#listed.has(frame.message.params?.name);
     if (header === undefined ? unlisted : header.startsWith("mcp-param-")) {
-      await (this.#listing ??= settlesWithin(LISTING_MS, this.#list(frame)));
+      await this.#relist(frame);
       header = mismatch();
     }
     if (header === undefined) return undefined;
@@ -42,15 +43,22 @@ export class HeaderCheck {
     if (Array.isArray(tools)) tools.forEach((tool) => this.#listed.add(tool?.name));
   }
 
-  async #list({ message: { params } }: RequestFrame): Promise<void> {
+  #relist({ message: { params } }: RequestFrame): Promise<unknown> {
     const { [Meta.VERSION]: version, [Meta.CAPABILITIES]: capabilities } = params!._meta!;
     const _meta = { [Meta.VERSION]: version, [Meta.CAPABILITIES]: capabilities };
+    const key = JSON.stringify(_meta);
+    const listing = this.#listings.get(key) ??
+      settlesWithin(LISTING_MS, this.#list(_meta).then(() => this.#listings.delete(key)));
+    this.#listings.set(key, listing);
+    return listing;
+  }
+
+  async #list(_meta: Fields["_meta"]): Promise<void> {
     for (let page = 0, cursor: unknown; page < MAX_PAGES; page++) {
       const response = await this.#server.ask("tools/list", { cursor, _meta });
       this.learn(response);
       cursor = response.message.result?.nextCursor;
       if (typeof cursor !== "string") break;
     }
-    this.#listing = undefined;
   }
 }

@@ -1,6 +1,7 @@
 /** Answers modern HTTP requests from a server on a channel: the `stateless` half of a handler. */
 import type { Connector } from "../wire/channel.ts";
 import { errorFor, type RequestFrame } from "../wire/frame.ts";
+import { VERSION_HEADER } from "../wire/headers.ts";
 import { modernVersion } from "../wire/protocol.ts";
 import { EraProbe } from "./era_probe.ts";
 import { HeaderCheck } from "./header_check.ts";
@@ -22,12 +23,20 @@ export class ModernGateway {
   async answer(request: Request, frame: RequestFrame): Promise<Response> {
     const version = modernVersion(frame);
     // This comes first, because any modern error would tell a client not to try `initialize`.
-    const supported = await this.#era.verdictFor(version);
+    let supported = this.#era.verdictFor(version);
+    if (supported instanceof Promise) {
+      supported = await supported;
+      if (request.signal.aborted) return refusal(400, "The client has gone");
+    }
     if (typeof supported === "string") {
       return jsonResponse(400, errorFor(frame, REFUSED, `Begin with initialize. ${supported}`));
     }
-    const error = checkMetadata(frame) ?? await this.#headers.check(frame, request.headers) ??
-      (supported.includes(version) ? undefined : unsupportedVersion(frame, version, supported));
+    const unsupported = !supported.includes(version) &&
+      request.headers.get(VERSION_HEADER) === version;
+    const error = checkMetadata(frame) ??
+      (unsupported
+        ? unsupportedVersion(frame, version, supported)
+        : await this.#headers.check(frame, request.headers));
     return error ? jsonResponse(400, error) : await this.#relay(request, frame);
   }
 
@@ -36,8 +45,7 @@ export class ModernGateway {
     return this.#server.close();
   }
 
-  #relay(request: Request, frame: RequestFrame): Response | Promise<Response> {
-    if (request.signal.aborted) return refusal(400, "The client has gone");
+  #relay(request: Request, frame: RequestFrame): Promise<Response> {
     const reply = new Reply(request, () => cancel());
     const cancel = this.#server.call(frame, {
       send: (notice) => reply.send(notice),

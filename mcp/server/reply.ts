@@ -10,6 +10,13 @@ export const JSON_TYPE = "application/json";
 /** The SDKs' code for a refusal. It is not modern, so a client's probe falls back to `initialize`. */
 export const REFUSED = -32000;
 
+/** A reply that ends sooner never touches the request's signal, which is costly in Deno. */
+const QUICK_MS = 10;
+/**
+ * A reply that takes longer becomes a stream. Until then Deno does not notice a client leaving,
+ * unless the request's body happened to arrive together with its headers.
+ */
+const SLOW_MS = 1000;
 /** Proxies and clients give up on a connection that stays quiet, some after half a minute. */
 const KEEP_ALIVE_MS = 15_000;
 const COMMENT = { text: ": keep-alive\n" };
@@ -30,17 +37,15 @@ export class Reply implements Sink {
   /** Whether frames are still taken: the reply has not ended, and the client has not gone. */
   open = true;
   readonly #onGone: () => void;
-  readonly #keepAlive = setInterval(() => this.keepAlive(), KEEP_ALIVE_MS);
+  #timer: ReturnType<typeof setTimeout>;
   #respond!: (response: Response) => void;
   #events?: EventStream;
 
   /** `onGone` is called, never from within another method, if the client leaves before the end. */
-  constructor({ signal }: Request, onGone: () => void) {
+  constructor(request: Request, onGone: () => void) {
     this.#onGone = onGone;
     this.response = new Promise((resolve) => (this.#respond = resolve));
-    // Some runtimes abort after a complete response too, which `open` then tells apart.
-    if (signal.aborted) queueMicrotask(() => this.#abandon());
-    else signal.addEventListener("abort", () => this.#abandon());
+    this.#timer = setTimeout(() => this.#watch(request.signal), QUICK_MS);
   }
 
   /** Gives a sign of life, which commits the reply to SSE. */
@@ -77,6 +82,20 @@ export class Reply implements Sink {
     this.#shut();
   }
 
+  #watch(signal: AbortSignal): void {
+    if (signal.aborted) return this.#abandon();
+    // Deno aborts after a complete response too, which `open` then tells apart.
+    signal.addEventListener("abort", () => this.#abandon());
+    this.#keepAliveAfter(SLOW_MS);
+  }
+
+  #keepAliveAfter(ms: number): void {
+    this.#timer = setTimeout(() => {
+      this.keepAlive();
+      this.#keepAliveAfter(KEEP_ALIVE_MS);
+    }, ms);
+  }
+
   #stream(): EventStream {
     if (this.#events) return this.#events;
     const events = this.#events = new EventStream(() => this.#abandon());
@@ -92,7 +111,7 @@ export class Reply implements Sink {
 
   #shut(): void {
     this.open = false;
-    clearInterval(this.#keepAlive);
+    clearTimeout(this.#timer);
   }
 }
 

@@ -45,7 +45,7 @@ export function mcpSite({ spec, guard }: Listener, limits: SessionLimits): Site 
   const timer = setInterval(() => handler.review(false), REVIEW_MS);
 
   function route(request: Request): Response | Promise<Response> {
-    if (new URL(request.url).pathname === PATH) return handler.fetch(request);
+    if (URL.parse(request.url)?.pathname === PATH) return handler.fetch(request);
     return new Response(`The MCP endpoint is ${PATH}\n`, { status: 404 });
   }
 
