@@ -6,7 +6,7 @@ import { spell, spellingOf } from "./edit.ts";
 import { valueAt } from "./entries.ts";
 import type { Policy, Rewrite, Subject } from "./plan.ts";
 import { isAdopted } from "./release_policy.ts";
-import { remoteObstacle } from "./remote_flags.ts";
+import { remoteObstacle } from "./mcp_remote.ts";
 
 const MODES = ["--lazy", "--share"];
 

@@ -1,16 +1,8 @@
 /** Whether `holdfast <url>` can stand in for an mcp-remote entry. */
 import { messageOf } from "../../mcp/wire/channel.ts";
 import { type FlagKinds, parseFlags } from "../commands/flags.ts";
+import { REMOTE_FLAGS } from "../remote/flags.ts";
 import { mayBeUrl, type Words } from "./command_line.ts";
-
-const REMOTE_FLAGS: FlagKinds = Object.fromEntries([
-  ..."allow-http enable-proxy keep-alive client-credentials no-oauth debug silent".split(" ")
-    .map((name) => [name, "switch"]),
-  ...("header header-file header-command header-command-timeout transport connect-timeout " +
-    "ping-interval host callback-path auth-timeout resource authorize-param ignore-tool " +
-    "static-oauth-client-info static-oauth-client-metadata client-metadata-url").split(" ")
-    .map((name) => [name, "list"]),
-]);
 
 /** Why Holdfast would not do with `args` what mcp-remote does, if it would not. */
 export function remoteObstacle(args: Words): string | undefined {
@@ -21,7 +13,7 @@ export function remoteObstacle(args: Words): string | undefined {
     else if (!Object.hasOwn(REMOTE_FLAGS, name)) {
       return `Holdfast does not support mcp-remote's ${args[index].split("=")[0]}`;
     } else if (value) return `mcp-remote ignores --${name}=..., and Holdfast would obey it`;
-    else if (REMOTE_FLAGS[name] !== "switch") index++;
+    else if ((REMOTE_FLAGS as FlagKinds)[name] !== "switch") index++;
   }
   // An operand is not named: it may be the half of a header that a space has split off.
   const [url = "", port = "0", ...more] = operands;
