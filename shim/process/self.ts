@@ -1,4 +1,5 @@
 /** Starts this same program in another role: from source, a bundle or a compiled binary. */
+import { DELIMITER } from "@std/path";
 import { BUNDLED } from "../build.ts";
 
 /** A relay allocates fast and keeps nothing, so a small young generation saves tens of MiB. */
@@ -25,6 +26,19 @@ export function selfCommand(
 
 export function isRemote(entry: string): boolean {
   return /^(https?|jsr|npm):/.test(entry);
+}
+
+/**
+ * Where PATH has no `node`, as in a desktop app, `deno run` puts a link to itself there under that
+ * name. Takes it out again, or a Node server would run on Deno, and not on the user's own Node.
+ */
+export function restorePath(): void {
+  const { env } = Deno;
+  const [first, ...rest] = env.get("PATH")?.split(DELIMITER) ?? [];
+  if (!env.get("DENO_NODE_SHIM_ACTIVE") || !first?.endsWith("node_compat_bin")) return;
+  env.delete("DENO_NODE_SHIM_ACTIVE");
+  if (rest.length) env.set("PATH", rest.join(DELIMITER));
+  else env.delete("PATH");
 }
 
 function current(): Runtime {

@@ -1,6 +1,9 @@
-/** How Windows finds and starts a command. Pure, so that it is tested on every system. */
+/** How Windows finds, starts and ends a command. Written so that it is tested on every system. */
 
 type Environment = Readonly<Record<string, string>>;
+
+const STANDARD_HANDLES = [-10, -11, -12];
+const HANDLE_FLAG_INHERIT = 1;
 
 /** Names of variables ignore case there. */
 export function windowsVariable(env: Environment, name: string): string | undefined {
@@ -44,6 +47,33 @@ export function windowsInvocation(
     args: ["/d", "/s", "/c", `"${line.join(" ")}"`],
     windowsRawArguments: true,
   };
+}
+
+/** The command that ends a process and its descendants. A client's PATH need not lead to it. */
+export function taskkill(
+  pid: number,
+  root: string = Deno.env.get("SystemRoot") ?? "C:\\Windows",
+): [command: string, args: string[]] {
+  return [`${root}\\System32\\taskkill.exe`, ["/PID", String(pid), "/T", "/F"]];
+}
+
+/**
+ * Keeps this process's standard handles from its children. A child gets every inheritable handle,
+ * whatever its own stdio is, so a daemon would hold the editor's pipes open for as long as it runs.
+ * `deno` does this as it starts, but the runtime of a compiled program does not.
+ */
+export function withholdStdio(
+  { os, standalone }: { os: string; standalone: boolean } = Deno.build,
+  open: typeof Deno.dlopen = Deno.dlopen,
+): void {
+  if (os !== "windows" || !standalone) return;
+  const { symbols } = open("kernel32.dll", {
+    GetStdHandle: { parameters: ["i32"], result: "pointer" },
+    SetHandleInformation: { parameters: ["pointer", "u32", "u32"], result: "i32" },
+  });
+  for (const id of STANDARD_HANDLES) {
+    symbols.SetHandleInformation(symbols.GetStdHandle(id), HANDLE_FLAG_INHERIT, 0);
+  }
 }
 
 /** Quotes as the C runtime expects: backslashes are doubled only before a quote. */
