@@ -148,8 +148,6 @@ worldTest(
     await stdin.close();
     assertEquals(await child.status, { success: false, code: 3, signal: null });
     assert(await echoed === input);
-    // Windows adds PATH to an environment that lacks it.
-    const expected = [world.dir, "é", Deno.build.os === "windows"];
     assertEquals(JSON.parse(await textOf(child.stderr)), [world.dir, "é", false]);
   },
 );
