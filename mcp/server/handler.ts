@@ -1,12 +1,12 @@
 /** A Streamable HTTP endpoint for both eras. It checks no credentials: put a guard in front. */
-import { type Channel, type Connector, Loss } from "../wire/channel.ts";
+import { type Channel, type Connector, failureOf, Loss, messageOf } from "../wire/channel.ts";
 import { randomHex } from "../wire/digest.ts";
 import { errorFor, type Frame, type RequestFrame } from "../wire/frame.ts";
 import { SESSION_HEADER, VERSION_HEADER } from "../wire/headers.ts";
 import { Method, modernVersion } from "../wire/protocol.ts";
 import { checkMediaTypes, readFrame } from "./inbound.ts";
 import { MODERN_VERSION, unsupportedVersion } from "./modern_rules.ts";
-import { failureOf, jsonResponse, refusal } from "./reply.ts";
+import { jsonResponse, refusal } from "./reply.ts";
 import { Session } from "./session.ts";
 import { type Stateless, StatelessCalls } from "./stateless_calls.ts";
 
@@ -160,7 +160,7 @@ export class McpHandler {
     try {
       session = await opened;
     } catch (error) {
-      const loss = new Loss(Loss.from(error).message, { unsent: true });
+      const loss = new Loss(messageOf(error), { unsent: true });
       return jsonResponse(200, failureOf(frame, loss));
     } finally {
       this.#opening.delete(opening);

@@ -1,9 +1,8 @@
 /** The one process that all modern requests share, started by the first and kept from then on. */
-import type { Connector, Sink } from "../wire/channel.ts";
+import { type Connector, failureOf, type Sink } from "../wire/channel.ts";
 import { ErrorCode, errorFor, type Fields, request } from "../wire/frame.ts";
 import { type RequestFrame, type ResponseFrame, resultFor } from "../wire/frame.ts";
 import { cancelledId, Meta } from "../wire/protocol.ts";
-import { failureOf } from "./reply.ts";
 import { SharedProcess } from "./shared_process.ts";
 
 /** Tasks and handles outlive their requests, so the process stays for as long as a timer can wait. */

@@ -1,7 +1,7 @@
 /** The answer to one HTTP request: plain JSON if a response is all there is to say, else SSE. */
-import type { Loss, Pressure, Sink } from "../wire/channel.ts";
-import { ErrorCode, errorFor, type Frame, MAX_FRAME_BYTES, oneLine } from "../wire/frame.ts";
-import type { RequestFrame, ResponseFrame } from "../wire/frame.ts";
+import type { Pressure, Sink } from "../wire/channel.ts";
+import { errorFor, type Frame, MAX_FRAME_BYTES, oneLine } from "../wire/frame.ts";
+import type { ResponseFrame } from "../wire/frame.ts";
 import { Gate } from "../wire/gate.ts";
 import { EVENT_STREAM } from "../wire/headers.ts";
 import { LineWriter } from "../wire/line_writer.ts";
@@ -156,11 +156,4 @@ export function jsonResponse(status: number, frame: Frame, headers?: HeaderField
 /** Turns a request away before dispatch. */
 export function refusal(status: number, problem: string, headers?: HeaderFields): Response {
   return jsonResponse(status, errorFor(null, REFUSED, problem), headers);
-}
-
-/** The answer to a request that its channel will not answer. */
-export function failureOf(request: RequestFrame, loss: Loss): ResponseFrame {
-  if (loss.didNotRun(request.id)) return errorFor(request, ErrorCode.UNAVAILABLE, loss.message);
-  const problem = `The outcome is unknown: "${request.method}" may have run. ${loss.message}`;
-  return errorFor(request, ErrorCode.OUTCOME_UNKNOWN, problem);
 }

@@ -5,13 +5,13 @@
  * progress. The rest all goes on the oldest call's stream, because only frames on one stream keep
  * their order; with no call open, on the GET stream; and with neither, into the mailbox.
  */
-import { type Channel, deferred, Loss, type Pressure } from "../wire/channel.ts";
+import { type Channel, deferred, failureOf, Loss, type Pressure } from "../wire/channel.ts";
 import { ErrorCode, errorFor, type Frame, type Id, partsOf } from "../wire/frame.ts";
 import type { NotificationFrame, RequestFrame, ResponseFrame } from "../wire/frame.ts";
 import { SESSION_HEADER } from "../wire/headers.ts";
 import { cancelledId, Method } from "../wire/protocol.ts";
 import { Mailbox } from "./mailbox.ts";
-import { failureOf, refusal, Reply } from "./reply.ts";
+import { refusal, Reply } from "./reply.ts";
 
 const BATCH_VERSION = "2025-03-26";
 

@@ -1,9 +1,10 @@
 /** Runs the official conformance CLI, and counts what it found. */
 import { join } from "@std/path";
+import manifest from "../../deno.json" with { type: "json" };
 import { attempt, namesIn } from "../../shim/files.ts";
 import { ROOT } from "../build.ts";
 
-const CLI = "npm:@modelcontextprotocol/conformance@0.2.0-alpha.12";
+export const CLI: string = manifest.imports["@modelcontextprotocol/conformance"];
 /** The last revision of each era. */
 export const REVISIONS = ["2025-11-25", "2026-07-28"] as const;
 
