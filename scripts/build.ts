@@ -54,15 +54,18 @@ export async function build(
       if (/-[A-Z0-9]{8}\.js$/.test(name)) await Deno.remove(join(out, name));
     }
     for (const name of namesIn(bundled)) {
-      await Deno.copyFile(
-        join(bundled, name),
-        join(out, name === "main.js" ? "holdfast.js" : name),
-      );
+      const code = hideLazyImports(await Deno.readTextFile(join(bundled, name)));
+      await Deno.writeTextFile(join(out, name === "main.js" ? "holdfast.js" : name), code);
     }
     return join(out, "holdfast.js");
   } finally {
     await Deno.remove(scratch, { recursive: true });
   }
+}
+
+/** Before it runs anything, Deno reads every module that it can tell may be imported later. */
+function hideLazyImports(code: string): string {
+  return code.replace(/\bimport\(("\.\/[^"]+")\)/g, "import(import.meta.resolve($1))");
 }
 
 if (import.meta.main) {

@@ -76,7 +76,7 @@ for (const [file, imports] of graph) {
 }
 for (const entry of HOT_ENTRIES) {
   for (const target of loadedBy(entry)) {
-    if (!layerOf(target) && !target.startsWith("@std/")) {
+    if (!layerOf(target) && (!target.startsWith("@std/") || target === "@std/path")) {
       problems.push(`${entry} must not load ${target}`);
     }
   }

@@ -67,9 +67,9 @@ export class Listener {
     if (this.#generated) console.error(`Token: ${this.guard.token} (or set ${TOKEN_VARIABLE})`);
     console.error(`Listening on ${site.scheme}://${address}${site.path}`);
     await signalled;
-    const drained = server.shutdown();
+    // In this order, because a shutdown closes every WebSocket at once.
     await site.close();
-    await settlesWithin(FAREWELL_MS, drained);
+    await settlesWithin(FAREWELL_MS, server.shutdown());
   }
 
   #listen(site: Site): Deno.HttpServer<Deno.NetAddr> {

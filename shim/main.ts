@@ -6,8 +6,10 @@
 import { messageOf } from "../mcp/wire/channel.ts";
 import { UsageError } from "./commands/flags.ts";
 import { dispatch } from "./commands/mod.ts";
+import { restorePath } from "./process/self.ts";
 
 if (import.meta.main) {
+  restorePath();
   // Exits outright, since a read of stdin cannot be cancelled and would keep the process alive.
   dispatch(Deno.args).then(() => Deno.exit(), (error) => {
     // As in `holdfast logs | head`.

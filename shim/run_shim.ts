@@ -1,4 +1,4 @@
-import { basename, resolve } from "@std/path";
+import { basename, resolve } from "./path.ts";
 import { pump } from "../mcp/client/pump.ts";
 import type { RecoveryPolicy } from "../mcp/client/recovery.ts";
 import type { Connector } from "../mcp/wire/channel.ts";

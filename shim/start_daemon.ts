@@ -3,6 +3,7 @@ import { readText, streamReader } from "./io.ts";
 import { Lock } from "./link/lock.ts";
 import { ExitReport } from "./process/exit_report.ts";
 import { selfCommand } from "./process/self.ts";
+import { withholdStdio } from "./process/windows.ts";
 import { DAEMON_FLAG } from "./program.ts";
 import { holdfastHome } from "./link/home.ts";
 
@@ -39,12 +40,14 @@ export class DaemonStart implements Disposable {
   }
 
   #spawn(): void {
+    withholdStdio();
     const [command, ...args] = selfCommand(this.#entry, [DAEMON_FLAG, this.#folder]);
     const child = new Deno.Command(command, {
       args,
       // A long-lived process must not keep the client's folder in use.
       cwd: this.#folder,
-      env: { HOLDFAST_HOME: holdfastHome() },
+      // Deno obeys NODE_OPTIONS, which an editor's config sets for one server, not for their daemon.
+      env: { HOLDFAST_HOME: holdfastHome(), NODE_OPTIONS: "" },
       detached: true,
       stdin: "null",
       stdout: "null",

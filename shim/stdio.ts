@@ -1,8 +1,8 @@
 /** This process's standard streams, as a client's connection. */
-import { delay } from "@std/async/delay";
 import type { Stdio } from "../mcp/client/pump.ts";
 import { settlesWithin } from "../mcp/wire/gate.ts";
 import { reading, writing } from "./io.ts";
+import { watchParent } from "./process/group.ts";
 
 const MAX_UNREAD_STDERR = 1024 * 1024;
 const PARENT_POLL_MS = 1000;
@@ -14,12 +14,13 @@ export function processStdio(signal: AbortSignal): Stdio {
 
 /**
  * The end of stdin is the usual sign that the client has gone, but it does not end a wait for
- * answers, and it goes unseen under backpressure. So a change of parent is watched for too.
+ * answers, and it goes unseen under backpressure. So the parent is watched too.
  */
 async function orphaned(signal: AbortSignal): Promise<void> {
-  const parent = Deno.ppid;
-  while (Deno.ppid === parent && !signal.aborted) {
-    await delay(PARENT_POLL_MS, { signal, persistent: false }).catch(() => {});
+  const parentLives = watchParent();
+  while (parentLives() && !signal.aborted) {
+    // This timer keeps no process alive, and unlike `setTimeout` it loads nothing.
+    await new Promise((resolve) => (AbortSignal.timeout(PARENT_POLL_MS).onabort = resolve));
   }
 }
 

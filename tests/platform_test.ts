@@ -11,7 +11,7 @@ import {
   withholdStdio,
 } from "../shim/process/windows.ts";
 import { Random } from "./support/random.ts";
-import { worldTest } from "./support/world.ts";
+import { POSIX, worldTest } from "./support/world.ts";
 
 Deno.test("a compiled program starts itself, and anything else starts Deno", () => {
   const start = (entry, runtime) => selfCommand(entry, ["--role"], { execPath: "/x", ...runtime });
@@ -158,3 +158,12 @@ worldTest("a hidden process that cannot start or has ended says so", async (worl
   await child.status;
   await assertRejects(() => child.stdin.getWriter().write(new Uint8Array(1)));
 });
+
+worldTest("a server is not given Deno's stand-in for node when PATH lacks one", async (world) => {
+  const PATH = world.folder("bare");
+  // The fixture is a Deno program too, and is told to leave PATH as it finds it.
+  const server = ["/usr/bin/env", "DENO_DISABLE_NODE_SHIM=1", ...world.fixture()];
+  const client = await world.spawn(["--", ...server], { env: { PATH } }).start();
+  const { env } = await client.call("inspect");
+  assertEquals([env.PATH, env.DENO_NODE_SHIM_ACTIVE], [PATH, undefined]);
+}, POSIX);

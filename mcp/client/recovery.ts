@@ -114,7 +114,7 @@ export class Recovery implements Channel {
   }
 
   #wakeAt(time: number): void {
-    clearTimeout(this.#timer);
+    if (this.#timer) clearTimeout(this.#timer);
     this.#changed.open();
     if (time === Infinity) return;
     // Timers overflow past 2^31 ms, and a tick that comes early only asks again.

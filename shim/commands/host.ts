@@ -1,4 +1,4 @@
-import { resolve } from "@std/path";
+import { resolve } from "../path.ts";
 import { attempt } from "../files.ts";
 import { HOLDFAST } from "../program.ts";
 import { runShim } from "../run_shim.ts";

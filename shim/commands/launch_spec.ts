@@ -1,4 +1,4 @@
-import { resolve } from "@std/path";
+import { resolve } from "../path.ts";
 import type { LaunchSpec } from "../link/calls.ts";
 import { UsageError } from "./flags.ts";
 

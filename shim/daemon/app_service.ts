@@ -1,5 +1,5 @@
 /** The service of an author's daemon: their own server, behind the Streamable HTTP endpoint. */
-import { join } from "@std/path";
+import { join } from "../path.ts";
 import { McpHandler } from "../../mcp/server/handler.ts";
 import type { AppOptions, DaemonContext, ModernHandler } from "../app.ts";
 import { makePrivateFolder } from "../files.ts";

@@ -1,5 +1,5 @@
 /** Size-capped log files. Logging never throws: a full disk must not take a server down. */
-import { join } from "@std/path";
+import { join } from "../path.ts";
 import { attempt, makePrivateFolder, namesIn, removeIfPresent } from "../files.ts";
 
 /** A log holds this much, and as much again in its `.1` file. */

@@ -1,5 +1,5 @@
 /** `--watch`: reports changes to files and folders. */
-import { dirname, relative } from "@std/path";
+import { dirname, relative } from "../path.ts";
 
 /** What tools and the server itself write while it runs; watching these would restart it for ever. */
 const BYPRODUCT = /(^|[\\/])(\.git|node_modules|__pycache__)([\\/]|$)|(\.log|\.sw[a-p]|~)$/;

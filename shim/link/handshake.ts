@@ -9,7 +9,7 @@
  */
 import { messageOf } from "../../mcp/wire/channel.ts";
 import { hmac, randomHex } from "../../mcp/wire/digest.ts";
-import { settlesWithin } from "../../mcp/wire/gate.ts";
+
 import { sameSecret } from "../../mcp/wire/guard.ts";
 import { type Calls, Refusal } from "./calls.ts";
 import { Link } from "./link.ts";
@@ -46,11 +46,15 @@ export async function dial<Name extends keyof Calls>(
   try {
     const nonce = randomHex();
     link.control({ nonce });
-    const greeting = link.next<{ proof: string }>();
-    if (!await settlesWithin(proofMs, greeting)) {
-      throw new Silence(`The daemon (process ${record.pid}) is not answering`);
-    }
-    if (!sameSecret(await proofOf(record, nonce), (await greeting).proof)) {
+    // Not `setTimeout`, whose first use costs a starting shim 3 ms.
+    const late = AbortSignal.timeout(proofMs);
+    late.addEventListener("abort", abort);
+    const { proof } = await link.next<{ proof: string }>().catch((error) => {
+      throw late.aborted
+        ? new Silence(`The daemon (process ${record.pid}) is not answering`)
+        : error;
+    }).finally(() => late.removeEventListener("abort", abort));
+    if (!sameSecret(await proofOf(record, nonce), proof)) {
       throw new Error(`Another program listens on the daemon's port ${record.linkPort}`);
     }
     link.allowance = Infinity;

@@ -1,5 +1,5 @@
 /** Where state lives. */
-import { join, resolve } from "@std/path";
+import { join, resolve } from "../path.ts";
 
 /** Found from the home folder, because editors strip `XDG_RUNTIME_DIR` and its like. */
 export function holdfastHome(): string {

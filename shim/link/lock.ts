@@ -2,7 +2,7 @@
  * Kernel file locks, which a process gives up however it dies. A lock file is never unlinked: a
  * second process could then lock a new file of the same name.
  */
-import { join } from "@std/path";
+import { join } from "../path.ts";
 import { attempt } from "../files.ts";
 
 export class Lock {

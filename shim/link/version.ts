@@ -1,5 +1,5 @@
 /** Versions decide which of two daemons leads. */
-import { fromFileUrl } from "@std/path";
+import { fromFileUrl } from "../path.ts";
 import { attempt } from "../files.ts";
 
 export async function isNewer(version: string, than: string): Promise<boolean> {

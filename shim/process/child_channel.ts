@@ -14,6 +14,7 @@ import { readText, streamReader } from "../io.ts";
 import type { LaunchSpec } from "../link/calls.ts";
 import { ExitReport } from "./exit_report.ts";
 import { endTree } from "./group.ts";
+import { type PipedProcess, spawnHidden } from "./hidden.ts";
 import { locate } from "./lookup.ts";
 import type { Reaper } from "./reaper.ts";
 import { windowsInvocation } from "./windows.ts";
@@ -39,14 +40,16 @@ export async function startChild(spec: LaunchSpec, options: ChildOptions): Promi
   }
 }
 
-function spawn({ command, args, cwd, env, umask }: LaunchSpec): Deno.ChildProcess {
-  const windows = Deno.build.os === "windows";
-  const invocation = windows ? windowsInvocation(command, args, env) : { command, args: [...args] };
+function spawn({ command, args, cwd, env, umask }: LaunchSpec): PipedProcess {
+  if (Deno.build.os === "windows") {
+    const invocation = windowsInvocation(command, args, env);
+    return spawnHidden(invocation.command, { ...invocation, cwd, env });
+  }
   const stdio = { stdin: "piped", stdout: "piped", stderr: "piped" } as const;
   const ours = umask === undefined ? undefined : Deno.umask(umask);
   try {
-    const options = { ...invocation, ...stdio, cwd, env, clearEnv: true, detached: !windows };
-    return new Deno.Command(invocation.command, options).spawn();
+    const options = { args: [...args], ...stdio, cwd, env, clearEnv: true, detached: true };
+    return new Deno.Command(command, options).spawn();
   } finally {
     if (ours !== undefined) Deno.umask(ours);
   }
@@ -71,7 +74,7 @@ export class ChildChannel implements Channel {
   #ending = false;
   #closed?: Promise<void>;
 
-  constructor(name: string, child: Deno.ChildProcess, options: ChildOptions) {
+  constructor(name: string, child: PipedProcess, options: ChildOptions) {
     this.pid = child.pid;
     this.exited = child.status;
     this.#name = name;

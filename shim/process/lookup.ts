@@ -1,5 +1,5 @@
 /** Finds a command by its client's folder and environment, not by the daemon's. */
-import { DELIMITER, resolve } from "@std/path";
+import { DELIMITER, resolve } from "../path.ts";
 import { attempt } from "../files.ts";
 import type { LaunchSpec } from "../link/calls.ts";
 import { loginPath } from "./login_path.ts";

@@ -6,6 +6,7 @@ import { readLines } from "../../mcp/wire/line_reader.ts";
 import { reading } from "../io.ts";
 import { REAPER_FLAG } from "../program.ts";
 import { endTree } from "./group.ts";
+import type { PipedProcess } from "./hidden.ts";
 import { selfCommand } from "./self.ts";
 
 /** A reaper that dies sooner would die again, so it is replaced only when next needed. */
@@ -16,7 +17,7 @@ export class Reaper {
   #pipe?: WritableStreamDefaultWriter<Uint8Array>;
 
   /** Calls `spawn` with the reaper already standing by, and puts the new process on its list. */
-  guard(spawn: () => Deno.ChildProcess): Deno.ChildProcess {
+  guard(spawn: () => PipedProcess): PipedProcess {
     if (!this.#pipe) this.#start();
     const child = spawn();
     this.#pids.add(child.pid);

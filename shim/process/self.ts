@@ -1,5 +1,5 @@
 /** Starts this same program in another role: from source, a bundle or a compiled binary. */
-import { DELIMITER } from "@std/path";
+import { DELIMITER } from "../path.ts";
 import { BUNDLED } from "../build.ts";
 
 /** A relay allocates fast and keeps nothing, so a small young generation saves tens of MiB. */
