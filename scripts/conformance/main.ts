@@ -1,11 +1,13 @@
 /** Holds a fresh bundle to the official conformance suite: `deno task conformance [server|client]`. */
 import { parseFlags, UsageError } from "../../shim/commands/flags.ts";
 import { build, deno } from "../build.ts";
+import { clientConformance } from "./client.ts";
 import type { Tally } from "./runner.ts";
 import { serverConformance } from "./server.ts";
 
 const MODES = new Map<string, (holdfast: string[]) => Promise<Tally[]>>([
   ["server", serverConformance],
+  ["client", clientConformance],
 ]);
 
 const { operands: [only] } = parseFlags(Deno.args, {}, 1);
