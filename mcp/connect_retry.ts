@@ -2,9 +2,8 @@
  * Connects an SDK client in a bounded number of attempts. When the SDK's SSE transport fails to
  * connect it rejects, but leaves its EventSource reconnecting for ever; only closing it stops that.
  */
-import { abortable } from "@std/async/abortable";
 import { retry } from "@std/async/retry";
-import { Deadline } from "./client/deadline.ts";
+import { Deadline, unlessAborted } from "./client/deadline.ts";
 import { isFinalStatus } from "./client/http.ts";
 import { DEFAULT_HANDSHAKE_MS, retryPolicy } from "./client/remote.ts";
 import { checkRetryConfig, type IMcpProxyConfig } from "./config.ts";
@@ -74,7 +73,7 @@ export async function connectMcpClientWithRetry<
     try {
       transport = factories.createTransport();
       client = factories.createClient();
-      await abortable(
+      await unlessAborted(
         client.connect(transport),
         AbortSignal.any([late.signal, signal ?? late.signal]),
       );

@@ -1,7 +1,6 @@
 /** A remote server behind recovery: as a connected SDK client, or on this process's stdio. */
-import { abortable } from "@std/async/abortable";
 import type { Client as SdkClient } from "@modelcontextprotocol/sdk/client";
-import { MAX_TIMER_MS } from "./client/deadline.ts";
+import { MAX_TIMER_MS, unlessAborted } from "./client/deadline.ts";
 import { type Http, withHeaders } from "./client/http.ts";
 import { overFetch } from "./client/over_fetch.ts";
 import { pump } from "./client/pump.ts";
@@ -44,7 +43,7 @@ export async function connectOne(config: IMcpProxyConfig): Promise<Client> {
   signal.throwIfAborted();
   try {
     // Each attempt has a deadline of its own, and together they may take longer than the SDK's.
-    await abortable(client.connect(transport, { timeout: MAX_TIMER_MS }), signal);
+    await unlessAborted(client.connect(transport, { timeout: MAX_TIMER_MS }), signal);
     return client;
   } catch (cause) {
     await transport.close();

@@ -1,4 +1,4 @@
-import { abortable } from "@std/async/abortable";
+import { unlessAborted } from "./client/deadline.ts";
 import { Unsent } from "./client/http.ts";
 import { messageOf } from "./wire/channel.ts";
 
@@ -40,7 +40,7 @@ export function createSigningFetch(signer: Signer, send?: typeof fetch): typeof 
     signal.throwIfAborted();
     try {
       const signing = Promise.resolve(signer({ method, url, headers, body, signal }));
-      const added = new Headers(await abortable(signing, signal) ?? undefined);
+      const added = new Headers(await unlessAborted(signing, signal) ?? undefined);
       added.forEach((value, name) => headers.set(name, value));
     } catch (cause) {
       signal.throwIfAborted();

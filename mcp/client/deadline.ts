@@ -41,3 +41,13 @@ export class Deadline {
     }, Math.min(this.#ms, MAX_TIMER_MS));
   }
 }
+
+/** Settles as `work` does, or rejects when `signal` fires. `@std`'s `abortable` needs Node 22. */
+export function unlessAborted<T>(work: Promise<T>, signal: AbortSignal): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const abort = (): void => reject(signal.reason);
+    if (signal.aborted) abort();
+    signal.addEventListener("abort", abort);
+    work.then(resolve, reject).finally(() => signal.removeEventListener("abort", abort));
+  });
+}

@@ -2,7 +2,6 @@
 import { createParser } from "eventsource-parser";
 import type { Pressure } from "../wire/channel.ts";
 import { MAX_FRAME_BYTES } from "../wire/frame.ts";
-import { MAX_TIMER_MS } from "./deadline.ts";
 import { chunkDecoder, type HttpResponse, TooLarge } from "./http.ts";
 
 /** Room for the field name in front of the largest frame. */
@@ -26,17 +25,20 @@ export async function readEvents(
   sink: EventSink,
   cursor: Cursor = {},
 ): Promise<void> {
+  function overflow(): never {
+    // A resumption would only bring the same event again.
+    cursor.lastEventId = undefined;
+    throw new TooLarge();
+  }
   const parser = createParser({
     maxBufferSize: MAX_EVENT_CHARACTERS,
-    onEvent: ({ event, data }) => data && sink.event(event ?? "message", data),
-    onId: (id) => (cursor.lastEventId = id || undefined),
-    onRetry: (ms) => (cursor.retryMs = Math.min(ms, MAX_TIMER_MS)),
-    onError(error) {
-      if (error.type !== "max-buffer-size-exceeded") return;
-      // A resumption would only bring the same event again.
-      cursor.lastEventId = undefined;
-      throw new TooLarge();
+    onEvent({ event = "message", data }) {
+      if (data.length > MAX_FRAME_BYTES) overflow();
+      if (data) sink.event(event, data);
     },
+    onId: (id) => (cursor.lastEventId = id || undefined),
+    onRetry: (ms) => (cursor.retryMs = ms),
+    onError: ({ type }) => type === "max-buffer-size-exceeded" && overflow(),
   });
   const decode = chunkDecoder();
   try {

@@ -146,7 +146,7 @@ export class Rejection {
   readonly message: string;
   /** The JSON-RPC error in the body, if it holds one. */
   readonly error?: ResponseFrame;
-  readonly #retryAfterMs?: number;
+  readonly retryAfterMs?: number;
 
   private constructor({ url, status, headers }: HttpResponse, body: string) {
     const frame = frameOf(body);
@@ -155,7 +155,7 @@ export class Rejection {
     this.status = status;
     this.message = `${url.host} answered HTTP ${status}` +
       (quote && `: ${String(quote).slice(0, MAX_QUOTE_CHARACTERS)}`);
-    this.#retryAfterMs = parseRetryAfter(headers.get("retry-after"));
+    this.retryAfterMs = parseRetryAfter(headers.get("retry-after"));
   }
 
   static async read(response: HttpResponse): Promise<Rejection> {
@@ -165,14 +165,14 @@ export class Rejection {
   /** Whether the server put the request off. A bare 503 may come from a gateway that passed it on. */
   get postponed(): boolean {
     return this.status === 503
-      ? this.#retryAfterMs !== undefined
+      ? this.retryAfterMs !== undefined
       : this.status < 500 && !isFinalStatus(this.status);
   }
 
   /** As the failure of a request that is known not to have run, or that is harmless to repeat. */
   toUnsent(): Unsent {
     const next = isFinalStatus(this.status) ? "refuse" : undefined;
-    return new Unsent(this.message, { next, retryAfterMs: this.#retryAfterMs });
+    return new Unsent(this.message, { next, retryAfterMs: this.retryAfterMs });
   }
 
   /** As the answer to `request`, in the server's own words if it gave a JSON-RPC error. */

@@ -11,9 +11,9 @@ import {
 } from "../wire/headers.ts";
 import { Method, modernVersion } from "../wire/protocol.ts";
 import type { Cursor } from "./event_stream.ts";
-import type { Deadline } from "./deadline.ts";
+import { type Deadline, MAX_TIMER_MS } from "./deadline.ts";
 import { explain, type Http, type HttpOptions, type HttpResponse } from "./http.ts";
-import { isSuccess, POST_HEADERS, Rejection, Unsent } from "./http.ts";
+import { isFinalStatus, isSuccess, POST_HEADERS, Rejection, Unsent } from "./http.ts";
 
 const OWN_PREFIX = "holdfast-";
 const RESUME_BACKOFF: Backoff = { minTimeout: 250, maxTimeout: 30_000, jitter: 0.5 };
@@ -80,12 +80,13 @@ export class HttpSession {
       throw failure instanceof Unsent ? failure : new Unsent(failure.message, { cause: error });
     });
     const { status } = response;
-    // A demand for credentials is for the next real call to meet.
-    if (!isSuccess(response) && ![400, 401, 403, 404].includes(status)) {
+    // A 500 is the server's own, and some give it for a session that they do not know.
+    if (!isSuccess(response) && !isFinalStatus(status) && status !== 500) {
       throw (await Rejection.read(response)).toUnsent();
     }
     response.discard();
-    return status !== 400 && status !== 404;
+    // A demand for credentials is for the next real call to meet.
+    return isSuccess(response) || status === 401 || status === 403;
   }
 
   #headersOf(frame: Frame): Record<string, string> {
@@ -114,8 +115,13 @@ export function isOwnPing(frame: Frame): boolean {
 }
 
 /** Waits until a stream may be reopened, after `failures` attempts in a row brought nothing. */
-export function resumePause(cursor: Cursor, failures: number, signal: AbortSignal): Promise<void> {
-  const { retryMs } = cursor;
+export function resumePause(
+  cursor: Cursor,
+  failures: number,
+  signal: AbortSignal,
+  quietMs = 0,
+): Promise<void> {
   const backoff = backoffDelay(RESUME_BACKOFF, failures);
-  return delay(Math.max(MIN_RESUME_MS, retryMs ?? 0, backoff), { signal });
+  const ms = Math.max(MIN_RESUME_MS, cursor.retryMs ?? 0, backoff, quietMs);
+  return delay(Math.min(ms, MAX_TIMER_MS), { signal });
 }

@@ -5,17 +5,14 @@ import { ErrorCode, errorFor, type Frame, type Id, type RequestFrame } from "../
 import { settlesWithin } from "../wire/gate.ts";
 import { HEADER_MISMATCH, ModernHeaders } from "../wire/headers.ts";
 import { cancelledId, Meta, Method } from "../wire/protocol.ts";
-import { readEvents } from "./event_stream.ts";
 import { Exchange } from "./exchange.ts";
-import { explain, frameOf, type HttpOptions, isEventStream, isSuccess } from "./http.ts";
-import { isFinalStatus, type Rejection, TooLarge, Unsent, WrongTransport } from "./http.ts";
-import { HttpSession, ownRequest, resumePause } from "./http_session.ts";
+import { type HttpOptions, type Rejection, TooLarge, Unsent, WrongTransport } from "./http.ts";
+import { HttpSession, ownRequest } from "./http_session.ts";
 import { FAREWELL_MS, Outbox } from "./outbox.ts";
+import { SessionEnded, watchServer } from "./server_stream.ts";
 
 /** Calls wait this long for the server's own stream, so that what they cause has a way back. */
 const STREAM_HEAD_START_MS = 250;
-/** A stream that lasts this long was not a failed attempt. */
-const STABLE_MS = 10_000;
 const PROBE_MS = 15_000;
 const MAX_TOOL_PAGES = 100;
 /** What recovery sends while it sets a session up. */
@@ -73,7 +70,7 @@ class StreamableChannel implements Channel {
 
   listen(receiver: Receiver): void {
     this.#receiver = receiver;
-    if (this.resumed) this.#watch(() => {});
+    if (this.resumed) this.#watch();
   }
 
   send(frame: Frame): void {
@@ -127,8 +124,8 @@ class StreamableChannel implements Channel {
       this.#failed(exchange, method, error as Error);
     }
     this.#exchanges.delete(exchange);
-    if (method === Method.INITIALIZED && !this.#retired) {
-      await settlesWithin(STREAM_HEAD_START_MS, new Promise<void>((open) => this.#watch(open)));
+    if (method === Method.INITIALIZED && !this.#watching.signal.aborted) {
+      await settlesWithin(STREAM_HEAD_START_MS, this.#watch());
     }
   }
 
@@ -142,8 +139,7 @@ class StreamableChannel implements Channel {
         throw NOT_STREAMABLE.includes(status) ? new WrongTransport(message) : rejection.toUnsent();
       }
     } else if (!exchange.modern && await this.#sessionEnded(rejection, exchange.signal)) {
-      this.#owner = false;
-      throw new Unsent(`The session has ended: ${message}`);
+      throw new SessionEnded(`The session has ended: ${message}`);
     } else if (status >= 500 && !addressed) throw new Error(message);
     for (const request of exchange.open.values()) this.#sink.send(rejection.answer(request));
   }
@@ -174,6 +170,7 @@ class StreamableChannel implements Channel {
   /** Hands back `frames` and all that waits. The session goes to the next channel if it may live. */
   #retire(reason: Unsent, frames: Frame[]): Loss {
     const loss = reason.toLoss([...frames, ...this.#outbox.recall()]);
+    if (reason instanceof SessionEnded) this.#owner = false;
     if (this.#retired) return loss;
     this.#retired = true;
     this.#watching.abort();
@@ -204,43 +201,15 @@ class StreamableChannel implements Channel {
     }
   }
 
-  /** Keeps the server's own stream open, if it offers one. Calls `onAnswer` when that is known. */
-  async #watch(onAnswer: () => void): Promise<void> {
-    const { signal } = this.#watching;
-    const { cursor, url } = this.#session;
-    const event = (type: string, data: string): void => {
-      const frame = type === "message" && frameOf(data);
-      if (!frame) return;
+  /** Opens the server's own stream. Resolves when the server has said whether it has one. */
+  #watch(): Promise<void> {
+    const send = (frame: Frame): void => {
       if (frame.kind === "response") this.#forget(frame.id!);
       this.#sink.send(frame);
     };
-    for (let failures = 0, offered = false; !signal.aborted; failures++) {
-      const began = performance.now();
-      try {
-        const response = await this.#session.get(cursor, signal).finally(onAnswer);
-        if (isEventStream(response)) {
-          offered = true;
-          const before = cursor.lastEventId;
-          await readEvents(response, { event, ready: this.#sink.ready }, cursor).catch(() => {});
-          if (cursor.lastEventId !== before || performance.now() - began > STABLE_MS) failures = 0;
-        } else {
-          response.discard();
-          // 409: the server has yet to notice that the last stream is dead.
-          if (isSuccess(response) || (isFinalStatus(response.status) && response.status !== 409)) {
-            if (offered && !await this.#session.exists(signal)) {
-              this.#owner = false;
-              throw new Unsent(`The session with ${url.host} has ended`);
-            }
-            if (!cursor.lastEventId) return;
-            cursor.lastEventId = undefined;
-          }
-        }
-      } catch (error) {
-        const failure = explain(error, url);
-        if (signal.aborted) return;
-        if (failure instanceof Unsent && offered) return void this.#retire(failure, []);
-      }
-      await resumePause(cursor, failures, signal).catch(() => {});
-    }
+    return new Promise((resolve) =>
+      watchServer(this.#session, { ...this.#sink, send }, this.#watching.signal, resolve)
+        .catch((reason) => this.#retire(reason, []))
+    );
   }
 }

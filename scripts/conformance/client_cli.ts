@@ -9,5 +9,4 @@ internals._listen2 = function (address, ...rest) {
   bind.call(this, address ?? "127.0.0.1", ...rest);
 };
 
-// deno-lint-ignore no-import-prefix
-await import("npm:@modelcontextprotocol/conformance@0.2.0-alpha.12/dist/index.js");
+await import("@modelcontextprotocol/conformance/dist/index.js");

@@ -4,6 +4,7 @@
  */
 import { Client, type Tool } from "@modelcontextprotocol/client";
 import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
+import { ErrorCode } from "../../mcp/wire/frame.ts";
 
 const SAMPLES: Record<string, unknown> = { string: "text", number: 2, integer: 2, boolean: true };
 
@@ -31,12 +32,18 @@ function callOf({ name, inputSchema }: Tool) {
   };
 }
 
+/** Some scenarios list a tool that they do not serve, or answer in a way that the SDK rejects. */
+function goOn(error: { code?: unknown }): void {
+  if (error.code === ErrorCode.UNAVAILABLE || error.code === ErrorCode.OUTCOME_UNKNOWN) throw error;
+  console.error(error);
+}
+
 try {
   // A subclass makes the SDK probe the era in place, and not in a second process.
   await client.connect(new (class extends StdioClientTransport {})({ command, args, env }));
   const offers = client.getServerCapabilities() ?? {};
   const { tools } = offers.tools ? await client.listTools() : { tools: [] };
-  for (const call of toolCalls ?? tools.map(callOf)) await client.callTool(call);
+  for (const call of toolCalls ?? tools.map(callOf)) await client.callTool(call).catch(goOn);
   for (const { uri } of offers.resources ? (await client.listResources()).resources : []) {
     await client.readResource({ uri });
   }

@@ -115,6 +115,7 @@ class Decision {
       ? await this.#server.clientCredentials(grant)
       : await this.#server.refresh(grant);
     if (typeof result === "object") return this.#keep(result);
+    if (!result) return undefined;
     this.#save(grant.issuer.id, {
       grant: undefined,
       ...result === "client" && { registration: undefined },
@@ -125,6 +126,10 @@ class Decision {
     const { account } = this.#request;
     const { Callback } = await import("./callback.ts");
     const callback = new Callback(account);
+    if (callback.displacedFrom && (account.client || account.metadataUrl)) {
+      // Issuers are meant to accept any port on loopback, but not all do.
+      this.#say(`Port ${callback.displacedFrom} is in use, so the redirect URI is ${callback.uri}`);
+    }
     try {
       const client = await this.#client(discovery, callback.uri);
       const { url, redeem } = await this.#server.authorize(

@@ -1,6 +1,6 @@
 /** One account's requests to its authorization server, each a call to the SDK. */
 import * as sdk from "@modelcontextprotocol/client";
-import { explain, readBody } from "../../mcp/client/http.ts";
+import { explain, isFinalStatus, readBody, Rejection } from "../../mcp/client/http.ts";
 import { insecurity } from "../../mcp/client/redirects.ts";
 import { withUserHeaders } from "../remote/headers.ts";
 import { networkHttp } from "../remote/network.ts";
@@ -11,8 +11,10 @@ const REQUEST_MS = 30_000;
 const MAX_RESPONSE_BYTES = 1024 * 1024;
 /** A token is renewed this long before it expires, or halfway if that is later. */
 const EARLY_MS = 60_000;
-/** The errors that say nothing against a refresh token. */
-const PASSING = ["server_error", "temporarily_unavailable", "too_many_requests", "slow_down"];
+const VOIDED = new Map<string, "grant" | "client">([["invalid_grant", "grant"], [
+  "invalid_client",
+  "client",
+]]);
 
 export interface Discovery {
   readonly issuer: Issuer;
@@ -126,8 +128,11 @@ export class AuthorizationServer {
     return { url, redeem };
   }
 
-  /** Resolves with what the server no longer honours, if it says so. Other failures may pass. */
-  async refresh(grant: Grant): Promise<Grant | "grant" | "client"> {
+  /**
+   * If the server refuses, resolves with what it has declared void, if anything. It throws for a
+   * failure that may pass, which is no reason to send the user to a browser.
+   */
+  async refresh(grant: Grant): Promise<Grant | "grant" | "client" | undefined> {
     const { issuer, scope } = grant;
     const client = grant.client ?? this.#account.client!;
     const options = { ...this.#common(issuer, client), refreshToken: grant.refreshToken! };
@@ -139,8 +144,10 @@ export class AuthorizationServer {
         await sdk.refreshAuthorization(issuer.url, options),
       );
     } catch (error) {
-      if (!(error instanceof sdk.OAuthError) || PASSING.includes(error.code)) throw error;
-      return error.code === "invalid_client" ? "client" : "grant";
+      if (!(error instanceof sdk.OAuthError) || error.code === "temporarily_unavailable") {
+        throw error;
+      }
+      return VOIDED.get(error.code);
     }
   }
 
@@ -208,6 +215,9 @@ function fetchFor({ server, network, headers }: Account): sdk.FetchLike {
         body: body?.toString(),
         signal: AbortSignal.timeout(REQUEST_MS),
       });
+      if (method === "POST" && response.status >= 400 && !isFinalStatus(response.status)) {
+        throw (await Rejection.read(response)).toUnsent();
+      }
       const text = await readBody(response, MAX_RESPONSE_BYTES);
       const location = response.headers.get("location");
       return new Response(text || null, {

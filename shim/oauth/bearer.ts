@@ -1,5 +1,5 @@
 /** Adds an OAuth token to each request, and gets another when the server turns it down. */
-import { abortable } from "@std/async/abortable";
+import { unlessAborted } from "../../mcp/client/deadline.ts";
 import {
   type Http,
   type HttpRequest,
@@ -35,7 +35,7 @@ export function withBearer(http: Http, account: Account, say: (line: string) => 
     const key = JSON.stringify(need);
     if (!asking.has(key)) asking.set(key, ask(need).finally(() => asking.delete(key)));
     deadline?.excuse(asking.get(key)!);
-    return abortable(asking.get(key)!, signal);
+    return unlessAborted(asking.get(key)!, signal);
   }
 
   return async (url, request) => {

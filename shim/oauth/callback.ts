@@ -18,6 +18,8 @@ const CLOSE_MS = 1000;
 export class Callback {
   readonly state = randomHex(16);
   readonly uri: string;
+  /** The usual port, if it was taken and another stands in. */
+  readonly displacedFrom?: number;
   readonly #server: Deno.HttpServer<Deno.NetAddr>;
   #onRedirect?: (query: URLSearchParams) => Promise<unknown>;
 
@@ -29,11 +31,10 @@ export class Callback {
         (request) => guard(request, { hosts: [host.toLowerCase()] }) ?? this.#serve(request),
       );
     const wanted = port ?? usualPort(account);
-    // A client that was registered elsewhere has its port in its redirect URI.
-    const pinned = port ?? account.client ?? account.metadataUrl;
-    const server = attempt(() => listen(wanted)) ?? (pinned ? undefined : listen(0));
+    const server = attempt(() => listen(wanted)) ?? (port ? undefined : listen(0));
     if (!server) throw new Error(`the callback port ${wanted} is in use`);
     this.#server = server;
+    if (server.addr.port !== wanted) this.displacedFrom = wanted;
     this.uri = `http://${host}:${server.addr.port}${path}`;
   }
 

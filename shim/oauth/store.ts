@@ -112,7 +112,7 @@ export async function forgetServer(server: string): Promise<boolean> {
 }
 
 async function locked<T>(folder: string, work: () => Promise<T>): Promise<T> {
-  const lock = Lock.leader(folder);
+  const lock = new Lock(join(folder, "lock"));
   for (let waited = 0; !lock.tryAcquire(); waited += LOCK_POLL_MS) {
     if (waited > LOCK_PATIENCE_MS) throw new Error(`Another process keeps ${folder} locked`);
     await delay(LOCK_POLL_MS);

@@ -1,7 +1,6 @@
 /** One HTTP/1.1 connection, carrying one request at a time. */
 import { Buffer } from "node:buffer";
-// deno-lint-ignore no-import-prefix
-import { HTTPParser } from "npm:http-parser-js@0.5.10";
+import { HTTPParser } from "http-parser-js";
 import { type HttpRequest, type HttpResponse, Unsent } from "../../mcp/client/http.ts";
 import { messageOf } from "../../mcp/wire/channel.ts";
 import { VERSION } from "../build.ts";
@@ -12,6 +11,7 @@ const BUFFER_BYTES = 64 * 1024;
 /** A longer body is written apart from its head, which spares a copy. */
 const MAX_JOINED_CHARACTERS = 16 * 1024;
 const USUAL_HEADERS = { "user-agent": `holdfast/${VERSION}`, "accept-encoding": "gzip" };
+const NOT_HTTP = "the response is not valid HTTP/1.1";
 const encoder = new TextEncoder();
 
 interface Head {
@@ -44,7 +44,11 @@ export class Connection {
       if (this.#complete) this.close();
       else if (head.statusCode >= 200) this.#head = head;
     };
-    this.#parser[HTTPParser.kOnBody] = (chunk) => void (this.#complete || this.#body.push(chunk));
+    this.#parser[HTTPParser.kOnBody] = (chunk, _, length) => {
+      // The parser takes any number for a length, and a negative one could make it loop for ever.
+      if (!(length > 0)) throw new Error(NOT_HTTP);
+      if (!this.#complete) this.#body.push(chunk);
+    };
     this.#parser[HTTPParser.kOnMessageComplete] = () => void (this.#complete ||= !!this.#head);
   }
 
@@ -70,6 +74,7 @@ export class Connection {
       return null;
     };
     signal.addEventListener("abort", abort);
+    this.#conn.ref();
     [this.#head, this.#complete] = [undefined, false];
     // A server may refuse a large body without reading it, so the response is awaited meanwhile.
     const sent = this.#write(head, body).then(() => (written = true), () => false);
@@ -78,7 +83,8 @@ export class Connection {
       while (!this.#head) await this.#fill();
     } catch (cause) {
       end();
-      if (await sent || signal.aborted) throw cause;
+      signal.throwIfAborted();
+      if (await sent) throw cause;
       throw new Unsent(`Cannot send to ${url.host}: ${messageOf(cause)}`, { cause });
     }
     const { statusCode, headers } = this.#head as Head;
@@ -94,7 +100,7 @@ export class Connection {
           while (!over && !this.#body.length && !this.#complete) await this.#fill();
         } catch (error) {
           end();
-          throw error;
+          throw signal.aborted ? signal.reason : error;
         }
         return over ? null : this.#body.shift() ?? end();
       },
@@ -122,7 +128,7 @@ export class Connection {
       this.#parser.finish();
       if (!this.#complete) throw new Error("it was closed before the response was complete");
     } else if (typeof this.#parser.execute(this.#buffer, 0, size) !== "number") {
-      throw new Error("the response is not valid HTTP/1.1");
+      throw new Error(NOT_HTTP);
     }
   }
 
@@ -134,6 +140,7 @@ export class Connection {
     const last = this.#head;
     this.#watch = this.#fill();
     this.#watch.then(check, check);
+    this.#conn.unref();
     this.#onIdle(this);
   }
 }

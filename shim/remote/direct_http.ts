@@ -29,14 +29,19 @@ export function directHttp(options: DirectOptions): Http {
     sweep = undefined;
     for (const [origin, idle] of pools) {
       while (idle.length && !isFresh(idle[0])) idle.shift()!.close();
-      if (idle.length) sweep ??= setTimeout(expire, IDLE_MS);
+      if (idle.length) sweepLater();
       else pools.delete(origin);
     }
   }
 
   function keep(origin: string, connection: Connection): void {
     pools.get(origin)?.push(connection) ?? pools.set(origin, [connection]);
-    sweep ??= setTimeout(expire, IDLE_MS);
+    sweepLater();
+  }
+
+  /** Like an idle connection, the timer does not keep the process alive. */
+  function sweepLater(): void {
+    if (sweep === undefined) Deno.unrefTimer(sweep = setTimeout(expire, IDLE_MS));
   }
 
   return async (url, request) => {

@@ -77,14 +77,18 @@ async function runCommand({ line, timeoutMs }: HeaderCommand, url: URL): Promise
     windowsRawArguments: true,
   }).spawn();
   const output = readOutput(child);
+  const kill = (): Promise<void> => killTree(child.pid);
+  addEventListener("unload", kill);
   try {
     if (!await settlesWithin(timeoutMs, output)) {
       throw new Error(`it did not finish within ${timeoutMs / 1000} s`);
     }
     return lowerCase(parseOutput(await output));
   } catch (error) {
-    await killTree(child.pid);
+    await kill();
     throw error;
+  } finally {
+    removeEventListener("unload", kill);
   }
 }
 

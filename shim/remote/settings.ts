@@ -50,7 +50,11 @@ export function parseSettings(args: readonly string[], write: (line: string) => 
   if (refused) {
     throw new UsageError(`Holdfast does not support mcp-remote's ${refused}. See --help.`);
   }
-  const { flags, operands: [address, port] } = parseFlags(args, REMOTE_FLAGS, 2);
+  const { flags, operands: [address, port, ...more] } = parseFlags(args, REMOTE_FLAGS, Infinity);
+  // A stray argument is not quoted: it may be the half of a header that a space has split off.
+  if (more.length || /\D/.test(port ?? "")) {
+    throw new UsageError("Only a callback port may follow the URL. Is a header not quoted?");
+  }
   const say = (line: string): void => void (flags.silent || write(`holdfast: ${line}`));
   const url = parseUrl(address, flags["allow-http"]);
   const headers = headersOf(flags, url, say);

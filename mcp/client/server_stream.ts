@@ -1,0 +1,66 @@
+/** The GET stream on which a legacy server sends what belongs to no request. */
+import type { Sink } from "../wire/channel.ts";
+import { type EventSink, readEvents } from "./event_stream.ts";
+import { explain, frameOf, isEventStream, isFinalStatus, isSuccess } from "./http.ts";
+import { Rejection, Unsent } from "./http.ts";
+import { type HttpSession, resumePause } from "./http_session.ts";
+
+/** A stream that lasts this long was not a failed attempt. */
+const STABLE_MS = 10_000;
+const NOT_IMPLEMENTED = 501;
+
+export class SessionEnded extends Unsent {
+  override readonly name = "SessionEnded";
+}
+
+/**
+ * Keeps the stream open, and resolves once the server has shown that it offers none. It throws
+ * {@link Unsent} if a stream that it had shows the server or the session to be gone.
+ * `onAnswer` is called when the first attempt has its outcome.
+ */
+export async function watchServer(
+  session: HttpSession,
+  sink: Sink,
+  signal: AbortSignal,
+  onAnswer: () => void,
+): Promise<void> {
+  const { cursor, url } = session;
+  const events: EventSink = {
+    ready: () => sink.ready(),
+    event(type, data) {
+      const frame = type === "message" && frameOf(data);
+      if (frame) sink.send(frame);
+    },
+  };
+  for (let failures = 0, offered = false; !signal.aborted; failures++) {
+    const [began, before] = [performance.now(), cursor.lastEventId];
+    let quietMs = 0;
+    try {
+      const response = await session.get(cursor, signal).finally(onAnswer);
+      if (isEventStream(response)) {
+        offered = true;
+        await readEvents(response, events, cursor).catch(() => {});
+        if (cursor.lastEventId !== before || performance.now() - began > STABLE_MS) failures = 0;
+      } else {
+        const { status, retryAfterMs } = await Rejection.read(response);
+        quietMs = retryAfterMs ?? 0;
+        // 409: the server has yet to notice that the last stream is dead. 401: a call will sign in.
+        const passing = status === 409 || (status === 401 && offered);
+        if (
+          !passing && (isSuccess(response) || isFinalStatus(status) || status === NOT_IMPLEMENTED)
+        ) {
+          if (offered && !await session.exists(signal)) {
+            throw new SessionEnded(`The session with ${url.host} has ended`);
+          }
+          // It may only be the place in the stream that the server has forgotten.
+          if (!cursor.lastEventId) return;
+          cursor.lastEventId = undefined;
+        }
+      }
+    } catch (error) {
+      const failure = explain(error, url);
+      if (failure instanceof Unsent && offered && !signal.aborted) throw failure;
+    }
+    await resumePause(cursor, failures, signal, quietMs).catch(() => {});
+  }
+}

@@ -1,0 +1,103 @@
+import { Client } from "@modelcontextprotocol/client";
+import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
+import { createMcpHandler, fromJsonSchema, McpServer } from "@modelcontextprotocol/server";
+import { assertEquals } from "@std/assert";
+import { META } from "./support/client.ts";
+import { event, listen, SSE, sseRemote, streamableRemote, toolResult } from "./support/remote.ts";
+import { until } from "./support/until.ts";
+import { HOLDFAST, worldTest } from "./support/world.ts";
+
+/** The official server, which checks every header against the body. */
+function officialRemote(world) {
+  const properties = { region: { "type": "string", "x-mcp-header": "Region" } };
+  const handler = createMcpHandler(() => {
+    const server = new McpServer({ name: "official", version: "1" });
+    const inputSchema = fromJsonSchema({ type: "object", properties });
+    server.registerTool("where", { inputSchema }, ({ region }) => toolResult(region));
+    return server;
+  });
+  const log = [];
+  const server = Deno.serve({ hostname: "127.0.0.1", port: 0, onListen() {} }, (request) => {
+    log.push(request.headers);
+    return handler.fetch(request);
+  });
+  world.defer(() => server.shutdown());
+  return { url: `http://127.0.0.1:${server.addr.port}/mcp`, log };
+}
+
+worldTest(
+  "parameter headers are learnt from the server if the client has not listed its tools",
+  async (world) => {
+    const remote = officialRemote(world);
+    const client = await world.spawn([remote.url], { modern: true }).start();
+    for (const region of ["é", "west"]) {
+      assertEquals(
+        await client.call("where", { region }),
+        region,
+      );
+    }
+    assertEquals(
+      remote.log.map((headers) => [headers.get("mcp-method"), headers.get("mcp-param-region")]),
+      [
+        ["server/discover", null],
+        ["tools/call", null],
+        ["tools/list", null],
+        ["tools/call", "=?base64?w6k=?="],
+        ["tools/call", "west"],
+      ],
+    );
+    assertEquals((await client.request("prompts/nothing")).error.code, -32601);
+    assertEquals(client.inbox, []);
+  },
+);
+
+worldTest("the official client finds the era of each kind of server", async (world) => {
+  const remotes = [[officialRemote(world), "modern"], [await streamableRemote(world), "legacy"], [
+    await sseRemote(world),
+    "legacy",
+  ]];
+  for (const [{ url }, era] of remotes) {
+    const client = new Client({ name: "test", version: "1" }, {
+      versionNegotiation: { mode: "auto" },
+    });
+    const [command, ...args] = [...HOLDFAST, url];
+    await client.connect(new StdioClientTransport({ command, args, env: world.env }));
+    assertEquals([client.getProtocolEra(), (await client.listTools()).tools.length > 0], [
+      era,
+      true,
+    ]);
+    await client.close();
+  }
+});
+
+worldTest(
+  "a modern call is cancelled by hanging up, and a listen stream that drops is reopened",
+  async (world) => {
+    const open = new Map();
+    const remote = await listen(world, ({ message: { id, method, params } }, response) => {
+      open.set(
+        method,
+        response.on("close", () => open.get(method) === response && open.delete(method)),
+      );
+      response.writeHead(200, SSE).write(
+        method !== "subscriptions/listen" ? ": working\n\n" : event({
+          method: "notifications/subscriptions/acknowledged",
+          params: { notifications: params.notifications, _meta: { [META + "subscriptionId"]: id } },
+        }),
+      );
+    });
+    const client = world.spawn([remote.origin], { modern: true });
+    client.request("subscriptions/listen", { notifications: { toolsListChanged: true } });
+    await client.expect("notifications/subscriptions/acknowledged");
+    open.get("subscriptions/listen").end();
+    await client.expect("notifications/tools/list_changed");
+    assertEquals(client.received("notifications/subscriptions/acknowledged").length, 1);
+
+    client.attempt("slow", {}, { id: "slow" });
+    await until("the call runs", () => open.has("tools/call"));
+    client.send({ method: "notifications/cancelled", params: { requestId: "slow" } });
+    await until("its connection closes", () => !open.has("tools/call"));
+    assertEquals(await client.end(), 0);
+    assertEquals(remote.log.length, 3);
+  },
+);

@@ -1,0 +1,108 @@
+/** An OAuth authorization server on loopback, and an MCP server that it protects. */
+import { createHash } from "node:crypto";
+import { JSON_TYPE, listen, streamableRemote } from "./remote.ts";
+
+/** It rotates refresh tokens, and checks PKCE, redirect URIs and the resource, as a strict one does. */
+export async function issuerOf(world, tls) {
+  const clients = new Map([["static", { client_secret: "s3cret" }]]);
+  const [codes, refreshTokens] = [new Map(), new Map()];
+  const issuer = {
+    /** The scope of each access token that is valid. */
+    tokens: new Map(),
+    refreshTokens,
+    expiresIn: 3600,
+    /** Set to a status to make the token endpoint fail with it. */
+    failing: 0,
+    /** Overrides for the metadata. */
+    metadata: {},
+  };
+
+  function grant(form, { authorization }) {
+    const [id, secret] = authorization
+      ? atob(authorization.slice(6)).split(":")
+      : [form.get("client_id")];
+    if (!clients.has(id) || clients.get(id).client_secret !== secret) {
+      return { error: "invalid_client" };
+    }
+    const type = form.get("grant_type");
+    const held = type === "refresh_token" ? refreshTokens : codes;
+    const key = form.get("refresh_token") ?? form.get("code");
+    const asked = type === "client_credentials" ? form : held.get(key);
+    held.delete(key);
+    const proof = createHash("sha256").update(form.get("code_verifier") ?? "").digest("base64url");
+    const proven = type !== "authorization_code" || asked?.get("code_challenge") === proof;
+    if (!asked || !proven || asked.get("resource") !== form.get("resource")) {
+      return { error: "invalid_grant" };
+    }
+    const [access_token, refresh_token] = [
+      `access-${crypto.randomUUID()}`,
+      `refresh-${crypto.randomUUID()}`,
+    ];
+    issuer.tokens.set(access_token, asked.get("scope") ?? "");
+    refreshTokens.set(refresh_token, asked);
+    return { access_token, refresh_token, token_type: "Bearer", expires_in: issuer.expiresIn };
+  }
+
+  const server = await listen(world, ({ path, query, body, message, headers }, response) => {
+    const json = (status, value) =>
+      response.writeHead(status, JSON_TYPE).end(JSON.stringify(value));
+    if (path === "/.well-known/oauth-authorization-server") {
+      return json(200, {
+        issuer: server.origin,
+        authorization_endpoint: `${server.origin}/authorize`,
+        token_endpoint: `${server.origin}/token`,
+        registration_endpoint: `${server.origin}/register`,
+        response_types_supported: ["code"],
+        code_challenge_methods_supported: ["S256"],
+        ...issuer.metadata,
+      });
+    }
+    if (path === "/register") {
+      const client = { ...message, client_id: crypto.randomUUID() };
+      clients.set(client.client_id, client);
+      return json(201, client);
+    }
+    if (path === "/authorize") {
+      const [uri, code] = [query.get("redirect_uri"), crypto.randomUUID()];
+      if (clients.get(query.get("client_id")).redirect_uris?.includes(uri) === false) {
+        return json(400, {});
+      }
+      codes.set(code, query);
+      return response.writeHead(302, {
+        location: `${uri}?code=${code}&state=${query.get("state")}`,
+      }).end();
+    }
+    if (path !== "/token" || issuer.failing) return json(issuer.failing || 404, { error: "busy" });
+    const result = grant(new URLSearchParams(body), headers);
+    json(result.error ? 400 : 200, result);
+  }, tls);
+  const at = (path) => server.log.filter((request) => request.path === path);
+  const grants = (type) =>
+    at("/token").filter(({ body }) => body.includes(`grant_type=${type}`)).length;
+  return Object.assign(issuer, server, { at, grants });
+}
+
+/** Takes tokens of `policy.issuer` while `policy.guarded`. The tool "admin" needs that scope. */
+export async function protectedRemote(world, issuer, tls) {
+  const policy = { issuer, guarded: true };
+  const remote = await streamableRemote(world, {
+    tls,
+    before({ path, headers, message }, response) {
+      if (path.startsWith("/.well-known/oauth-protected-resource")) {
+        const metadata = {
+          resource: remote.url,
+          authorization_servers: [policy.issuer.origin],
+          scopes_supported: ["read"],
+        };
+        return response.writeHead(200, JSON_TYPE).end(JSON.stringify(metadata));
+      }
+      const refuse = (status, challenge) =>
+        response.writeHead(status, { "www-authenticate": `Bearer ${challenge}` }).end();
+      const scope = policy.issuer.tokens.get(headers.authorization?.slice("Bearer ".length));
+      if (policy.guarded && scope === undefined) return refuse(401, `error="invalid_token"`);
+      const lacking = message?.params?.name === "admin" && !scope.includes("admin");
+      return lacking && refuse(403, `error="insufficient_scope", scope="admin"`);
+    },
+  });
+  return Object.assign(remote, { policy });
+}
