@@ -189,6 +189,17 @@ Deno.test("after a failed write, only lines that cannot have arrived count as un
   assertEquals(writer.stop(), [{ text: "b" }, { text: "c" }]);
 });
 
+Deno.test("a long line is written whole, wherever its surrogate pairs fall", async () => {
+  for (const lead of ["", "x"]) {
+    const text = lead + "😀".repeat(400_000);
+    let written = "";
+    const writer = new LineWriter((bytes) => Promise.resolve(written += new TextDecoder().decode(bytes)));
+    for (const line of ["before", text, "after"]) writer.send({ text: line });
+    await writer.flushed();
+    assert(written === `before\n${text}\nafter\n`);
+  }
+});
+
 Deno.test("backoff doubles up to its cap", () => {
   const backoff = { minTimeout: 100, maxTimeout: 500, jitter: 0 };
   assertEquals([0, 1, 2, 3, 4, 5000].map((failures) => backoffDelay(backoff, failures)), [

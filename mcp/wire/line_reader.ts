@@ -1,5 +1,4 @@
 /** Newline-delimited framing, inbound: linear in the input, whatever the chunking. */
-import { concat } from "@std/bytes/concat";
 import type { Pressure, Sink } from "./channel.ts";
 import {
   ErrorCode,
@@ -14,7 +13,8 @@ import { Outline } from "./outline.ts";
 const NEWLINE = 0x0a;
 const BOM = 0xfeff;
 // The mark is dropped line by line, so that the result does not depend on where chunks end.
-const decoder = new TextDecoder("utf-8", { ignoreBOM: true });
+const DECODING = { ignoreBOM: true };
+const decoder = new TextDecoder("utf-8", DECODING);
 
 /** Resolves to the next bytes, or null at the end. The bytes are valid until the next call. */
 export type Read = () => Promise<Uint8Array | null>;
@@ -75,9 +75,11 @@ export function frameSink(
 class LineSplitter {
   readonly #sink: LineSink;
   readonly #limit: number;
+  /** Decodes the unfinished line as it comes, so that its bytes are never gathered. */
+  readonly #decoder = new TextDecoder("utf-8", DECODING);
   /** The unfinished line, until it passes the limit and `#outline` takes over. */
-  #pieces: Uint8Array[] = [];
-  #size = 0;
+  #text = "";
+  #bytes = 0;
   #outline?: Outline;
 
   constructor(sink: LineSink, limit: number) {
@@ -86,39 +88,41 @@ class LineSplitter {
   }
 
   push(chunk: Uint8Array): void {
-    let start = 0;
-    for (let end; (end = chunk.indexOf(NEWLINE, start)) >= 0; start = end + 1) {
-      const piece = chunk.subarray(start, end);
-      if (this.#size === 0 && piece.length <= this.#limit) this.#emit(piece);
-      else {
-        this.#hold(piece);
-        this.end();
-      }
+    // A line that lies within a chunk is not measured, so no chunk may be longer than the limit.
+    for (; chunk.length > this.#limit; chunk = chunk.subarray(this.#limit)) {
+      this.push(chunk.subarray(0, this.#limit));
     }
-    if (start < chunk.length) this.#hold(chunk.subarray(start));
+    const last = chunk.lastIndexOf(NEWLINE);
+    let start = 0;
+    if (last >= 0 && this.#bytes > 0) {
+      start = chunk.indexOf(NEWLINE) + 1;
+      this.#hold(chunk.subarray(0, start - 1));
+      this.end();
+    }
+    if (start < last) {
+      for (const line of decoder.decode(chunk.subarray(start, last)).split("\n")) this.#emit(line);
+    }
+    if (last + 1 < chunk.length) this.#hold(chunk.subarray(last + 1));
   }
 
   /** Ends the unfinished line. */
   end(): void {
-    const [pieces, outline] = [this.#pieces, this.#outline];
-    [this.#pieces, this.#size, this.#outline] = [[], 0, undefined];
+    const [text, outline] = [this.#text + this.#decoder.decode(), this.#outline];
+    [this.#text, this.#bytes, this.#outline] = ["", 0, undefined];
     if (outline) this.#sink.oversized(outline.frame());
-    else this.#emit(concat(pieces));
+    else this.#emit(text);
   }
 
   #hold(piece: Uint8Array): void {
-    this.#size += piece.length;
-    // Not `slice`: on a Node buffer it shares memory with the chunk.
-    this.#pieces.push(new Uint8Array(piece));
-    if (this.#size <= this.#limit) return;
-    this.#outline ??= new Outline();
-    for (const held of this.#pieces.splice(0)) this.#outline.push(held);
+    this.#text += this.#decoder.decode(piece, { stream: true });
+    if ((this.#bytes += piece.length) <= this.#limit) return;
+    (this.#outline ??= new Outline()).push(this.#text);
+    this.#text = "";
   }
 
-  #emit(bytes: Uint8Array): void {
-    let text = decoder.decode(bytes);
-    if (text.charCodeAt(0) === BOM) text = text.slice(1);
-    if (text.endsWith("\r")) text = text.slice(0, -1);
-    if (text) this.#sink.line(text);
+  #emit(line: string): void {
+    if (line.charCodeAt(0) === BOM) line = line.slice(1);
+    if (line.endsWith("\r")) line = line.slice(0, -1);
+    if (line) this.#sink.line(line);
   }
 }

@@ -4,6 +4,7 @@ import { Gate } from "./gate.ts";
 
 /** Waiting characters above which producers should pause. */
 const HIGH_WATER = 256 * 1024;
+const PIECE = 256 * 1024;
 const encoder = new TextEncoder();
 
 /** Writes all of `bytes`, or rejects. */
@@ -57,19 +58,33 @@ export class LineWriter<Line extends { readonly text: string }> {
     while (this.#waiting.length && !this.#stopped) {
       const lines = this.#waiting;
       this.#waiting = [];
-      let text = "";
-      for (const line of lines) text += line.text + "\n";
       try {
-        await this.#write(encoder.encode(text));
+        for (const piece of piecesOf(lines)) await this.#write(encoder.encode(piece));
       } catch (error) {
         // Any part of a failed write may have arrived, except its end.
         this.#waiting.unshift(lines[lines.length - 1]);
         this.#stopped = true;
         this.#onError(error);
       }
-      this.#backlog -= text.length - lines.length;
+      for (const { text } of lines) this.#backlog -= text.length;
     }
     this.#writing = false;
     this.#progress.open();
   }
+}
+
+/** Joins short lines and cuts long ones, so that none is ever copied whole. */
+function* piecesOf(lines: readonly { readonly text: string }[]): Generator<string> {
+  let piece = "";
+  for (const { text } of lines) {
+    let start = 0;
+    while (text.length - start > PIECE) {
+      // Never between the halves of a surrogate pair.
+      const end = start + PIECE + Number(text.codePointAt(start + PIECE - 1)! > 0xffff);
+      yield piece + text.slice(start, end);
+      [piece, start] = ["", end];
+    }
+    piece += text.slice(start) + "\n";
+  }
+  yield piece;
 }
