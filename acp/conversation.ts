@@ -1,0 +1,87 @@
+/** The requests that are open between a client and its agent, in both directions. */
+import { failureOf, Loss } from "../mcp/wire/channel.ts";
+import { type Id, idSource, notification, rewrite } from "../mcp/wire/frame.ts";
+import type { RequestFrame, ResponseFrame, SingleFrame } from "../mcp/wire/frame.ts";
+import { fieldsOf } from "./frames.ts";
+import { Method } from "./protocol.ts";
+import { Sessions } from "./sessions.ts";
+
+export class Conversation {
+  readonly sessions: Sessions = new Sessions(() => this.#newId());
+  readonly #calls = new Map<Id, RequestFrame>();
+  /** The agent's requests, by the id that the client knows. */
+  readonly #questions = new Map<Id, RequestFrame>();
+  /**
+   * Questions of earlier agents that the client may yet answer. Each agent counts its ids from the
+   * start, and a late "allow" must not pass for the answer to a new question.
+   */
+  readonly #stale = new Set<Id>();
+  readonly #idPrefix = `holdfast-${Math.random().toString(36).slice(2, 10)}-`;
+  #counter = 0;
+
+  /** Whether the client waits for no answer. */
+  get idle(): boolean {
+    return this.#calls.size === 0;
+  }
+
+  /** Returns the client's message as the agent should see it, if it should. */
+  fromClient(part: SingleFrame, back: (error: ResponseFrame) => void): SingleFrame | undefined {
+    if (part.kind === "request") {
+      const obstacle = this.sessions.obstacle(part);
+      if (obstacle) return void back(failureOf(part, new Loss(obstacle, { unsent: true })));
+      this.#calls.set(part.id, part);
+    } else if (part.kind === "response" && part.id !== null) {
+      const question = take(this.#questions, part.id);
+      if (!question) return void this.#stale.delete(part.id);
+      if (question.id !== part.id) return rewrite(part, ["id"], idSource(question));
+    }
+    return part;
+  }
+
+  /** Returns the agent's message as the client should see it, if it should. */
+  fromAgent(part: SingleFrame): SingleFrame | undefined {
+    if (part.kind === "response") {
+      const call = take(this.#calls, part.id!);
+      if (call && !part.message.error) this.sessions.succeeded(call, fieldsOf(part.message.result));
+    } else if (part.kind === "request") {
+      const shown = this.#stale.has(part.id) ? rewrite(part, ["id"], `"${this.#newId()}"`) : part;
+      this.#questions.set(shown.id, part);
+      return shown;
+    } else if (part.method === Method.UPDATE) return this.sessions.updated(part) ? part : undefined;
+    else if (part.method === Method.CANCEL_REQUEST) {
+      const target = part.message.params?.requestId;
+      const [shown] = [...this.#questions].find(([, { id }]) => id === target) ?? [target];
+      if (shown !== target) return rewrite(part, ["params", "requestId"], JSON.stringify(shown));
+    }
+    return part;
+  }
+
+  /** Forgets a call, which is to be made again. */
+  withdraw(id: Id): RequestFrame | undefined {
+    return take(this.#calls, id);
+  }
+
+  /** The agent is gone. Returns what tells the client so: cancelled questions and failed calls. */
+  interrupt(loss: Loss): SingleFrame[] {
+    const notices = [
+      ...[...this.#questions.keys()].map((requestId) => {
+        this.#stale.add(requestId);
+        return notification(Method.CANCEL_REQUEST, { requestId });
+      }),
+      ...[...this.#calls.values()].map((call) => failureOf(call, loss)),
+    ];
+    this.#questions.clear();
+    this.#calls.clear();
+    return notices;
+  }
+
+  #newId(): string {
+    return this.#idPrefix + this.#counter++;
+  }
+}
+
+function take<Value>(map: Map<Id, Value>, id: Id): Value | undefined {
+  const value = map.get(id);
+  map.delete(id);
+  return value;
+}

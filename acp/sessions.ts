@@ -1,0 +1,186 @@
+/** What it takes to put a new agent where the last one was, and the procedure that does it. */
+import { type Fields, type Frame, request, rewrite } from "../mcp/wire/frame.ts";
+import type { NotificationFrame, RequestFrame, ResponseFrame } from "../mcp/wire/frame.ts";
+import { AcpConnectionError } from "./error.ts";
+import { fieldsOf } from "./frames.ts";
+import { AUTHENTICATION_REQUIRED, Method } from "./protocol.ts";
+
+const OPENERS: readonly string[] = [
+  Method.NEW_SESSION,
+  Method.LOAD_SESSION,
+  Method.RESUME_SESSION,
+  Method.FORK_SESSION,
+];
+const CLOSERS: readonly string[] = [Method.CLOSE_SESSION, Method.DELETE_SESSION];
+const LOGINS: readonly string[] = ["authenticate", "auth/login"];
+const LOGOUTS: readonly string[] = ["logout", "auth/logout"];
+/** The key of a session's mode among its settings; the others go by their `configId`. */
+const MODE = Symbol("mode");
+
+interface Call {
+  readonly method: string;
+  readonly params: Fields;
+}
+
+interface Session {
+  readonly params: Fields;
+  /** What the client has set, oldest first, at the value that it now has. */
+  readonly settings: Map<unknown, Call>;
+}
+
+/** Yields each request to send, and is resumed with its response. */
+export type Procedure<Outcome> = Generator<RequestFrame, Outcome, ResponseFrame>;
+
+export class Sessions {
+  readonly #newId: () => string;
+  readonly #open = new Map<string, Session>();
+  /** Sessions that could not be restored, with the reason. */
+  readonly #lost = new Map<unknown, string>();
+  #handshake?: { readonly request: RequestFrame; readonly version: unknown };
+  #login?: Call;
+  /** The session whose history the agent is replaying. The client has seen it before. */
+  #loading?: string;
+
+  constructor(newId: () => string) {
+    this.#newId = newId;
+  }
+
+  /** Whether an agent has ever accepted `initialize`. */
+  get established(): boolean {
+    return this.#handshake !== undefined;
+  }
+
+  /** Takes note of a request of the client's that has succeeded. */
+  succeeded(asked: RequestFrame, result: Fields): void {
+    const { method } = asked;
+    if (method === Method.INITIALIZE) {
+      this.#handshake ??= { request: asked, version: result.protocolVersion };
+    } else if (LOGINS.includes(method)) this.#login = callOf(asked);
+    else if (LOGOUTS.includes(method)) this.#login = undefined;
+    else if (OPENERS.includes(method)) {
+      const { replayFrom: _, ...params } = callOf(asked).params;
+      const sessionId = result.sessionId ?? params.sessionId;
+      if (typeof sessionId !== "string") return;
+      this.#lost.delete(sessionId);
+      const settings = this.#open.get(sessionId)?.settings ?? new Map();
+      this.#open.set(sessionId, { params: { mcpServers: [], ...params, sessionId }, settings });
+    } else if (CLOSERS.includes(method)) this.#open.delete(sessionIdOf(asked));
+    else if (method === Method.SET_MODE || method === Method.SET_OPTION) {
+      const call = callOf(asked);
+      const settings = this.#open.get(sessionIdOf(asked))?.settings;
+      const key = method === Method.SET_MODE ? MODE : call.params.configId;
+      settings?.delete(key);
+      settings?.set(key, call);
+      this.#followOptions(sessionIdOf(asked), result);
+    }
+  }
+
+  /** Takes note of a `session/update`, and says whether it is news to the client. */
+  updated(frame: NotificationFrame): boolean {
+    const sessionId = sessionIdOf(frame);
+    if (this.#loading !== undefined && sessionId === this.#loading) return false;
+    // An agent that has left a permissive mode must not be put back into it.
+    const update = fieldsOf(frame.message.params?.update);
+    if (update.sessionUpdate === "current_mode_update") {
+      this.#follow(sessionId, MODE, { modeId: update.currentModeId });
+    } else if (update.sessionUpdate === "config_option_update") {
+      this.#followOptions(sessionId, update);
+    }
+    return true;
+  }
+
+  /** Why `asked` must not be sent, if it needs a session that is lost. */
+  obstacle(asked: RequestFrame): string | undefined {
+    if (OPENERS.includes(asked.method) || asked.method === Method.DELETE_SESSION) return undefined;
+    return this.#lost.get(sessionIdOf(asked));
+  }
+
+  /** Greets a new agent and restores each session. Returns the ids of those that are lost. */
+  *restore(): Procedure<string[]> {
+    const { request: hello, version } = this.#handshake!;
+    const { message } = yield rewrite(hello, ["id"], JSON.stringify(this.#newId()));
+    if (message.error) {
+      throw new AcpConnectionError("closed", `The agent did not start: ${message.error.message}`);
+    }
+    if (message.result?.protocolVersion !== version) {
+      throw new AcpConnectionError("protocol", "The agent now speaks another version of ACP");
+    }
+    const methods = restoringMethods(fieldsOf(message.result));
+    const problems = new Map<string, string>();
+    for (const [sessionId, session] of this.#open) {
+      const problem = yield* this.#restoreSession(session, methods);
+      if (problem !== undefined) problems.set(sessionId, problem);
+    }
+    // Only now: an attempt that is cut short proves nothing about the next.
+    for (const [sessionId, problem] of problems) {
+      this.#open.delete(sessionId);
+      this.#lost.set(sessionId, `The session was lost with the connection: ${problem}`);
+    }
+    return [...problems.keys()];
+  }
+
+  /** Returns the problem, if the session cannot be had. */
+  *#restoreSession(
+    { params, settings }: Session,
+    methods: string[],
+  ): Procedure<string | undefined> {
+    let problem = "the agent can neither resume nor load sessions";
+    for (const method of methods) {
+      const error = yield* this.#reopen({ method, params });
+      if (!error) {
+        for (const setting of [...settings.values()]) yield* this.#ask(setting);
+        return undefined;
+      }
+      problem = `${method} failed: ${error.message}`;
+    }
+    return problem;
+  }
+
+  /** Signs in only on demand, since doing so may involve the user. */
+  *#reopen(call: Call): Procedure<Problem> {
+    if (call.method === Method.LOAD_SESSION) this.#loading = call.params.sessionId as string;
+    try {
+      const error = yield* this.#ask(call);
+      if (error?.code !== AUTHENTICATION_REQUIRED || !this.#login) return error;
+      const refusal = yield* this.#ask(this.#login);
+      if (!refusal) return yield* this.#ask(call);
+      throw new AcpConnectionError("refused", `The agent refused to sign in: ${refusal.message}`);
+    } finally {
+      this.#loading = undefined;
+    }
+  }
+
+  *#ask({ method, params }: Call): Procedure<Problem> {
+    return (yield request(this.#newId(), method, params)).message.error;
+  }
+
+  #followOptions(sessionId: string, { configOptions }: Fields): void {
+    for (const option of Array.isArray(configOptions) ? configOptions.map(fieldsOf) : []) {
+      this.#follow(sessionId, option.configId ?? option.id, { value: option.currentValue });
+    }
+  }
+
+  #follow(sessionId: string, key: unknown, change: Fields): void {
+    const settings = this.#open.get(sessionId)?.settings;
+    const call = settings?.get(key);
+    if (call) settings!.set(key, { ...call, params: { ...call.params, ...change } });
+  }
+}
+
+type Problem = ResponseFrame["message"]["error"];
+
+/** The ways that an agent offers, best first. Version 2 has only the one, and always has it. */
+function restoringMethods({ agentCapabilities, capabilities }: Fields): string[] {
+  const { sessionCapabilities, loadSession } = fieldsOf(agentCapabilities);
+  const resumes = fieldsOf(sessionCapabilities).resume || fieldsOf(capabilities).session;
+  return [...resumes ? [Method.RESUME_SESSION] : [], ...loadSession ? [Method.LOAD_SESSION] : []];
+}
+
+/** Read from the text, since the application may have changed the object that it wrote. */
+function callOf({ method, text }: RequestFrame): Call {
+  return { method, params: fieldsOf(JSON.parse(text).params) };
+}
+
+function sessionIdOf(frame: Exclude<Frame, { kind: "batch" }>): string {
+  return frame.message.params?.sessionId as string;
+}

@@ -1,0 +1,278 @@
+import { assert, assertEquals, assertRejects, assertThrows } from "@std/assert";
+import { delay } from "@std/async/delay";
+import NodeWebSocket from "ws";
+import { AcpConnectionError, createWebSocketStream, MemoryAcpCookieStore } from "../acp/mod.ts";
+import { bareServer, linkTo, message, Peer, upgradeServer } from "./acp/peers.ts";
+import { until } from "./support/until.ts";
+import { worldTest } from "./support/world.ts";
+
+const MIB = 1024 * 1024;
+const note = (params) => message({ method: "note", params });
+const echo = (socket) => socket.on("message", (data) => socket.send(String(data)));
+const failureOf = (stream) => new Peer(stream).ended;
+
+/** Resolves to what `probe` gives once that has stopped changing. */
+async function plateau(probe) {
+  while (true) {
+    const last = probe();
+    await delay(150);
+    if (last > 0 && last === probe()) return last;
+  }
+}
+
+for (const [make, WebSocket] of [["built-in", undefined], ["ws", NodeWebSocket]]) {
+  const open = (url, options) => createWebSocketStream(url, { WebSocket, ...options });
+
+  worldTest(
+    `${make}: messages and batches written before the socket opens come back in order`,
+    async (world) => {
+      const peer = new Peer(open(await bareServer(world, echo)));
+      const sent = [
+        note({ text: "é😀\n" }),
+        [note({ n: 1 }), message({ id: 1, method: "m" })],
+        note({}),
+      ];
+      await Promise.all(sent.map((message) => peer.writer.write(message)));
+      await until("all come back", () => peer.inbox.length === 3);
+      assertEquals(peer.inbox, sent);
+      await peer.writer.close();
+      assertEquals(await peer.ended, undefined);
+    },
+  );
+
+  worldTest(
+    `${make}: headers, protocols and the cookies of a three-method store are sent`,
+    async (world) => {
+      let headers;
+      const url = await bareServer(
+        world,
+        (socket, request) => ({ headers } = request, socket.close()),
+      );
+      const cookieStore = {
+        store() {},
+        apply: (headers) => headers.set("cookie", "a=1"),
+        clear() {},
+      };
+      const options = { headers: { Authorization: "Bearer x" }, protocols: ["p"], cookieStore };
+      assertEquals(await failureOf(open(url, options)), undefined);
+      assertEquals(
+        [headers.authorization, headers["sec-websocket-protocol"], headers.cookie],
+        ["Bearer x", "p", "a=1"],
+      );
+    },
+  );
+
+  worldTest(
+    `${make}: a close code and reason reach reader and writer, after the messages`,
+    async (world) => {
+      const url = await bareServer(world, (socket) => {
+        for (const n of [1, 2]) socket.send(JSON.stringify(note({ n })));
+        socket.close(1008, "too fast");
+      });
+      const { readable, writable } = open(url);
+      await assertRejects(() => writable.getWriter().closed, AcpConnectionError, "too fast");
+      const reader = readable.getReader();
+      for (const n of [1, 2]) assertEquals((await reader.read()).value, note({ n }));
+      const { kind, code, reason } = await assertRejects(() => reader.read(), AcpConnectionError);
+      assertEquals([kind, code, reason], ["closed", 1008, "too fast"]);
+    },
+  );
+
+  worldTest(`${make}: a refusal carries its status, and no secret of the URL`, async (world) => {
+    const url = await upgradeServer(
+      world,
+      (_, socket) => socket.end("HTTP/1.1 401 No\r\ncontent-length: 0\r\n\r\n"),
+    );
+    const error = await failureOf(open(`${url}?token=hush`));
+    assertEquals([error.kind, error.status, error.message.includes("hush")], [
+      "refused",
+      401,
+      false,
+    ]);
+  });
+
+  worldTest(`${make}: a cut socket is an error, not an end`, async (world) => {
+    const url = await bareServer(world, (socket) => socket.on("message", () => socket.terminate()));
+    const peer = new Peer(open(url));
+    await peer.send({ method: "note" });
+    const { kind, code } = await peer.ended;
+    assertEquals([kind, code], ["network", 1006]);
+  });
+
+  worldTest(
+    `${make}: a wait for the upgrade ends by deadline, signal, cancel or abort`,
+    async (world) => {
+      const url = await upgradeServer(world, () => {});
+      assertEquals((await failureOf(open(url, { connectTimeoutMs: 30 }))).kind, "timeout");
+      const signal = AbortSignal.timeout(30);
+      assertEquals(await failureOf(open(url, { signal })), signal.reason);
+      for (const stop of [(stream) => stream.readable.cancel(), (_, writer) => writer.abort()]) {
+        const stream = open(url);
+        const writer = stream.writable.getWriter();
+        const write = assertRejects(() => writer.write(note({})), AcpConnectionError, "is closed");
+        await delay(10);
+        await Promise.all([stop(stream, writer), write]);
+      }
+    },
+  );
+
+  worldTest(
+    `${make}: malformed frames are reported and answered, and the stream goes on`,
+    async (world) => {
+      const [bad, reported, codes] = [["{", "", "7", "[]", '{"a":1}'], [], []];
+      const url = await bareServer(world, (socket) => {
+        socket.on("message", (data) => codes.push(JSON.parse(data).error.code));
+        for (const text of bad) socket.send(text);
+        socket.send(new TextEncoder().encode(JSON.stringify(note({ binary: true }))));
+        socket.send(JSON.stringify(note({}), null, 2) + "\n");
+      });
+      const peer = new Peer(open(url, { onMalformed: (text) => reported.push(text) }));
+      assertEquals(await peer.expect("note"), [note({})]);
+      await until("all are answered", () => codes.length === bad.length);
+      assertEquals([reported, codes], [bad, [-32700, -32700, -32600, -32600, -32600]]);
+    },
+  );
+
+  worldTest(`${make}: writes wait for a peer that is not reading`, async (world) => {
+    let server, written = 0, read = 0;
+    const url = await bareServer(
+      world,
+      (socket) => (server = socket.on("message", () => read++)).pause(),
+    );
+    const writer = open(url).writable.getWriter();
+    const large = note({ text: "x".repeat(MIB) });
+    const writing = (async () => {
+      for (; written < 50; written++) await writer.write(large);
+    })();
+    assert(await plateau(() => written) < 25);
+    server.resume();
+    await writing;
+    await until("all have arrived", () => read === 50);
+  });
+}
+
+/** A server that sends `count` messages of a MiB, each when the last has left. */
+async function flood(world, count) {
+  const text = JSON.stringify(note({ text: "x".repeat(MIB) }));
+  const server = { sent: 0 };
+  server.url = await bareServer(world, function next(socket) {
+    if (server.sent++ < count) socket.send(text, (error) => error || next(socket));
+    else socket.close();
+  });
+  return server;
+}
+
+worldTest(
+  "a socket that can pause does so for a slow reader, and is not taken for dead",
+  async (world) => {
+    const server = await flood(world, 50);
+    const stream = createWebSocketStream(server.url, {
+      WebSocket: NodeWebSocket,
+      heartbeatMs: 100,
+    });
+    assert(await plateau(() => server.sent) < 25);
+    await delay(300);
+    assertEquals((await Array.fromAsync(stream.readable)).length, 50);
+  },
+);
+
+worldTest("a socket that cannot pause fails when too much is unread", async (world) => {
+  const stream = createWebSocketStream((await flood(world, 50)).url, { maxUnreadBytes: 4 * MIB });
+  const writer = stream.writable.getWriter();
+  assertEquals((await assertRejects(() => writer.closed)).kind, "overflow");
+});
+
+worldTest("a socket that can ping finds out that its peer has gone silent", async (world) => {
+  const link = await linkTo(world, await bareServer(world, echo));
+  const peer = new Peer(
+    createWebSocketStream(link.url, { WebSocket: NodeWebSocket, heartbeatMs: 50 }),
+  );
+  await peer.send({ method: "note" });
+  link.silence();
+  assertEquals((await peer.ended).kind, "silent");
+});
+
+worldTest(
+  "cookies from an upgrade go back through a shared store, unless omitted",
+  async (world) => {
+    const seen = [];
+    const url = await bareServer(world, (socket, { headers }) => {
+      seen.push(headers.cookie);
+      socket.close();
+    }, ["Set-Cookie: node=b,c=2", "Set-Cookie: mine=theirs"]);
+    const shared = { WebSocket: NodeWebSocket, cookieStore: new MemoryAcpCookieStore() };
+    const headers = { cookie: "mine=1" };
+    for (const options of [{}, { headers }, { headers, cookies: "omit" }]) {
+      await failureOf(createWebSocketStream(url, { ...shared, ...options }));
+    }
+    assertEquals(seen, [undefined, "node=b,c=2; mine=1", "mine=1"]);
+  },
+);
+
+function cookiesFor(store, url) {
+  const headers = new Headers();
+  store.apply(headers, url);
+  return headers.get("cookie");
+}
+
+function storeWith(url, ...cookies) {
+  const store = new MemoryAcpCookieStore();
+  store.store(new Headers(cookies.map((cookie) => ["set-cookie", cookie])), url);
+  return store;
+}
+
+Deno.test("cookies honour expiry, host, path and Secure", () => {
+  const store = storeWith(
+    "wss://a.example.com/acp",
+    "plain=1",
+    "secure=1; Secure",
+    "wide=1; Domain=example.com",
+    "path=1; Path=/other",
+    "foreign=1; Domain=example.org",
+    "suffix=1; Domain=com",
+    "gone=1; Max-Age=0",
+    "past=1; Expires=Thu, 01 Jan 1970 00:00:01 GMT",
+  );
+  assertEquals(cookiesFor(store, "wss://a.example.com/acp"), "plain=1; secure=1; wide=1");
+  assertEquals(cookiesFor(store, "ws://a.example.com/other"), "path=1; plain=1; wide=1");
+  assertEquals(cookiesFor(store, "wss://b.example.com/acp"), "wide=1");
+  assertEquals(cookiesFor(store, "wss://example.org/acp"), null);
+  assertEquals(cookiesFor(store, undefined), null);
+  store.clear();
+  assertEquals(cookiesFor(store, "wss://a.example.com/acp"), null);
+});
+
+Deno.test("a cookie expires on time although it is in use", async () => {
+  const store = storeWith("ws://localhost/", "brief=1; Max-Age=1");
+  await until("it has expired", () => cookiesFor(store, "ws://localhost/") === null);
+});
+
+Deno.test("the cookie store serves a caller that names no URL", () => {
+  assertEquals(cookiesFor(storeWith(undefined, "a=1; Secure"), undefined), "a=1");
+});
+
+Deno.test("a socket with only the required members gets three arguments, and counts as open", async () => {
+  const calls = [];
+  class Minimal {
+    constructor(...args) {
+      calls.push(args);
+    }
+    send = (text) => calls.push(text);
+    close = (code) => calls.push(code);
+    on() {}
+  }
+  const options = { WebSocket: Minimal, protocols: ["p"], headers: { A: "b" } };
+  const writer = createWebSocketStream("ws://127.0.0.1/acp", options).writable.getWriter();
+  await writer.write(note({}));
+  await writer.close();
+  assertEquals(calls, [
+    ["ws://127.0.0.1/acp", ["p"], { headers: { A: "b" } }],
+    JSON.stringify(note({})),
+    1000,
+  ]);
+  assertThrows(
+    () => createWebSocketStream("", { ...options, heartbeatMs: NaN }),
+    RangeError,
+    "heartbeatMs",
+  );
+});
