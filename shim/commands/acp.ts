@@ -1,5 +1,30 @@
-export const help = "Not available yet.";
+import { LISTENER_HELP } from "../listener.ts";
+import { UsageError } from "./flags.ts";
 
-export function run(_args: string[]): Promise<void> {
-  return Promise.reject(new Error("This command is not available yet"));
+export const help = `Usage: holdfast acp serve [flags] -- <agent command> [args...]
+
+Serves a stdio ACP agent over WebSocket, one process for each client. The token is HOLDFAST_TOKEN,
+or else is generated and shown once.
+
+${LISTENER_HELP}
+  --allow-host NAME   Accept this Host too, as sent by a proxy in front; may be repeated
+  --grace S           Keep the agent of a dropped client for this many seconds, not 600
+  --max-agents N      Run this many agents at most, not 32
+  --max-message MIB   Allow messages of this size, not 32; at most 63
+
+Usage: holdfast acp connect <ws-url> [flags]
+
+Plays a remote agent on stdio, for an editor to spawn, and carries its turns through dropped
+connections. Sends HOLDFAST_TOKEN as a bearer token.
+
+  --header "N: V"     Send this header, with \${NAME} taken from the environment; may be repeated
+  --cwd PATH          Open sessions in this folder of the agent's machine
+  --allow-fs          Let an agent that is not on loopback read and write files through the editor
+  --allow-terminal    Let an agent that is not on loopback run commands through the editor
+  --remote            Treat a loopback URL as not on loopback, as for a tunnel`;
+
+export async function run([verb, ...args]: string[]): Promise<void> {
+  if (verb === "serve") return (await import("../acp/serve.ts")).serve(args);
+  if (verb === "connect") return (await import("../acp/connect.ts")).connect(args);
+  throw new UsageError('Write "holdfast acp serve" or "holdfast acp connect". See --help.');
 }

@@ -1,0 +1,72 @@
+/** What an agent on another machine may do to this one, and where its sessions are. */
+import { fieldsOf, mapParts, withMember } from "../../acp/frames.ts";
+import { Method } from "../../acp/protocol.ts";
+import { ErrorCode, errorFor, type Frame, type Id, rewrite } from "../../mcp/wire/frame.ts";
+import type { RequestFrame, ResponseFrame, SingleFrame } from "../../mcp/wire/frame.ts";
+
+const CAPABILITIES = ["params", "clientCapabilities"];
+/** Under this key of `_meta`, an agent may name a command for the editor to run as its sign-in. */
+const TERMINAL_SIGN_IN = "terminal-auth";
+
+export interface Permissions {
+  readonly fs: boolean;
+  readonly terminal: boolean;
+  /** Replaces the folder that the editor names. */
+  readonly cwd?: string;
+}
+
+/** Hides what is not allowed from the agent, and refuses it to one that asks all the same. */
+export class Boundary {
+  readonly #permissions: Permissions;
+  readonly #handshakes = new Set<Id | null>();
+
+  constructor(permissions: Permissions) {
+    this.#permissions = permissions;
+  }
+
+  fromEditor(frame: Frame): Frame {
+    const { cwd } = this.#permissions;
+    return mapParts(frame, (part) => {
+      if (part.kind !== "request") return part;
+      if (part.method === Method.INITIALIZE) return this.#narrow(part);
+      const placed = part.method.startsWith("session/") && part.message.params?.cwd;
+      return cwd && placed ? rewrite(part, ["params", "cwd"], JSON.stringify(cwd)) : part;
+    })!;
+  }
+
+  fromAgent(frame: Frame, back: (refusal: ResponseFrame) => void): Frame | undefined {
+    const { fs, terminal } = this.#permissions;
+    if (fs && terminal) return frame;
+    return mapParts(frame, (part) => {
+      if (part.kind === "response") {
+        return !terminal && this.#handshakes.has(part.id) ? withoutTerminalSignIn(part) : part;
+      }
+      const area = /^(fs|terminal)\//.exec(part.method)?.[1] as "fs" | "terminal" | undefined;
+      if (!area || this.#permissions[area]) return part;
+      const problem =
+        `${part.method} is not allowed: the bridge was started without --allow-${area}`;
+      if (part.kind === "request") back(errorFor(part, ErrorCode.METHOD_NOT_FOUND, problem));
+    });
+  }
+
+  #narrow(hello: RequestFrame): SingleFrame {
+    this.#handshakes.add(hello.id);
+    if (!this.#permissions.fs) hello = withMember(hello, CAPABILITIES, "fs", undefined);
+    if (this.#permissions.terminal) return hello;
+    hello = withMember(hello, CAPABILITIES, "terminal", undefined);
+    hello = withMember(hello, [...CAPABILITIES, "_meta"], TERMINAL_SIGN_IN, undefined);
+    // Version 2 has the same member under another name.
+    hello = withMember(hello, ["params", "capabilities", "auth"], "terminal", undefined);
+    return withMember(hello, [...CAPABILITIES, "auth"], "terminal", undefined);
+  }
+}
+
+function withoutTerminalSignIn(greeting: ResponseFrame): ResponseFrame {
+  const methods = greeting.message.result?.authMethods;
+  if (!Array.isArray(methods)) return greeting;
+  const harmless = methods.map(fieldsOf)
+    .filter(({ type, _meta }) => type !== "terminal" && !_meta?.[TERMINAL_SIGN_IN]);
+  return harmless.length === methods.length
+    ? greeting
+    : withMember(greeting, ["result"], "authMethods", harmless);
+}

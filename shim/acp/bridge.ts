@@ -1,0 +1,73 @@
+/** Joins an editor's stdio to a remote agent. */
+import type { DialOptions } from "../../acp/dialer.ts";
+import type { AcpConnectionError } from "../../acp/error.ts";
+import { MAX_UNREAD_BYTES } from "../../acp/limits.ts";
+import { ResilientConnection } from "../../acp/resilient_connection.ts";
+import type { ConnectionState } from "../../acp/state.ts";
+import type { Stdio } from "../../mcp/client/pump.ts";
+import type { Frame } from "../../mcp/wire/frame.ts";
+import { settlesWithin } from "../../mcp/wire/gate.ts";
+import { frameSink, readLines } from "../../mcp/wire/line_reader.ts";
+import { LineWriter } from "../../mcp/wire/line_writer.ts";
+import type { Boundary } from "./boundary.ts";
+
+/** The end of stdin tells an agent to quit. It gets this long to answer what is open. */
+const LAST_ANSWERS_MS = 5000;
+
+export interface BridgeOptions extends DialOptions {
+  readonly boundary: Boundary;
+  /** Resolves when this process is asked to end. */
+  readonly terminated: Promise<unknown>;
+  log(line: string): void;
+}
+
+/** Resolves when the editor has left. Rejects, after failing its requests, if the agent is lost. */
+export async function bridge(url: string, stdio: Stdio, options: BridgeOptions): Promise<void> {
+  const { boundary, log } = options;
+  const deaf = Promise.withResolvers<void>();
+  const editor = new LineWriter<Frame>(stdio.write, () => deaf.resolve());
+  const refuse = (refusal: Frame): void => agent.send(refusal);
+  const agent: ResilientConnection = new ResilientConnection(url, {
+    send(frame) {
+      const allowed = boundary.fromAgent(frame, refuse);
+      if (allowed) editor.send(allowed);
+    },
+    ready: () => editor.ready(),
+  }, {
+    ...options,
+    whenExpired: "restore",
+    onStateChange: (state) => describe(state).forEach(log),
+    onMalformed: () => log("The server sent a frame that is not JSON-RPC"),
+  });
+
+  async function relay(): Promise<void> {
+    const toAgent = {
+      send: (frame: Frame) => agent.send(boundary.fromEditor(frame)),
+      // Errors of our own making are output too, so an editor that reads none must stop being read.
+      ready: () => agent.ready() ?? editor.ready(MAX_UNREAD_BYTES),
+    };
+    const input = frameSink(toAgent, editor, ({ answer }) => editor.send(answer));
+    await readLines(stdio.read, input).catch(() => {});
+    await settlesWithin(LAST_ANSWERS_MS, agent.answered());
+    await agent.finish().catch(() => {});
+  }
+  relay();
+  const gone = Promise.race([deaf.promise, options.terminated, stdio.abandoned ?? deaf.promise]);
+  gone.then(() => agent.close());
+  const error = await agent.ended;
+  await Promise.race([gone, editor.flushed()]);
+  await agent.released();
+  if (error) throw advised(error);
+}
+
+function describe(state: ConnectionState): string[] {
+  if (state.status === "reconnecting") return [`${state.error.message}. Trying again.`];
+  if (state.status === "closed" || state.how === "new") return [];
+  if (state.how === "resumed") return ["Reconnected, with nothing lost"];
+  return ["Reconnected to a new agent", ...state.lostSessions.map((id) => `Session ${id} is lost`)];
+}
+
+function advised(error: AcpConnectionError): Error {
+  if (error.status !== 401) return error;
+  return new Error(`${error.message}. Set HOLDFAST_TOKEN to the server's token.`, { cause: error });
+}

@@ -1,0 +1,68 @@
+/** `holdfast acp connect`: reads the command line, and runs the bridge. */
+import WebSocket from "ws";
+import { isLoopback } from "../../mcp/wire/guard.ts";
+import { parseFlags, UsageError } from "../commands/flags.ts";
+import { onTermination } from "../process/termination.ts";
+import { parseHeader } from "../remote/headers.ts";
+import { processStdio, StderrRelay } from "../stdio.ts";
+import { Boundary } from "./boundary.ts";
+import { bridge } from "./bridge.ts";
+
+export async function connect(args: string[]): Promise<void> {
+  const { flags, operands } = parseFlags(args, {
+    "header": "list",
+    "cwd": "value",
+    "allow-fs": "switch",
+    "allow-terminal": "switch",
+    "remote": "switch",
+  }, 1);
+  const url = URL.parse(operands[0] ?? "");
+  if (url?.protocol !== "ws:" && url?.protocol !== "wss:") {
+    throw new UsageError("Give the agent's URL, such as wss://example.com/acp. See --help.");
+  }
+  if (flags.cwd && !/^([/\\]|[a-z]:[/\\])/i.test(flags.cwd)) {
+    throw new UsageError(`--cwd must be an absolute path, not "${flags.cwd}"`);
+  }
+  const headers = headersFrom(flags.header);
+  const stderr = new StderrRelay();
+  const log = (line: string): void => stderr.write(`holdfast: ${line}\n`);
+  const loopback = isLoopback(url.hostname);
+  if (!loopback && url.protocol === "ws:") log("ws:// is not encrypted. Use wss:// or a tunnel.");
+  const trusted = loopback && !flags.remote;
+  const done = new AbortController();
+  try {
+    await bridge(url.href, processStdio(done.signal), {
+      // The built-in class can neither receive a load balancer's cookie nor ping.
+      WebSocket,
+      headers,
+      boundary: new Boundary({
+        fs: trusted || flags["allow-fs"],
+        terminal: trusted || flags["allow-terminal"],
+        cwd: flags.cwd,
+      }),
+      terminated: new Promise((resolve) => onTermination(resolve)),
+      log,
+    });
+  } finally {
+    done.abort();
+    await stderr.flush();
+  }
+}
+
+/** The token, unless a header takes its place. `${NAME}` keeps a secret out of the command line. */
+function headersFrom(flags: readonly string[]): Record<string, string> {
+  const token = Deno.env.get("HOLDFAST_TOKEN")?.trim();
+  const headers = [
+    ...token ? [parseHeader(`Authorization: Bearer ${token}`, "HOLDFAST_TOKEN")] : [],
+    ...flags.map((flag) => parseHeader(flag.replace(/\$\{(\w+)\}/g, variable), "--header")),
+  ];
+  return Object.fromEntries(headers.map(([name, value]) => [name.toLowerCase(), value]));
+}
+
+function variable(_written: string, name: string): string {
+  const value = Deno.env.get(name);
+  if (value === undefined) {
+    throw new UsageError(`--header needs the variable ${name}, which is not set`);
+  }
+  return value.trim();
+}

@@ -1,0 +1,61 @@
+/** `holdfast acp serve`: the ACP server, with a process for each agent. */
+import { MAX_MESSAGE_BYTES, MAX_TIMER_MS, MIB } from "../../acp/limits.ts";
+import { AcpServer } from "../../acp/server.ts";
+import { parseFlags, parseInteger } from "../commands/flags.ts";
+import { Listener, LISTENER_FLAGS } from "../listener.ts";
+import { startChild } from "../process/child_channel.ts";
+import { locate } from "../process/lookup.ts";
+import { Reaper } from "../process/reaper.ts";
+import { StderrRelay } from "../stdio.ts";
+
+const PATHS = ["/acp", "/health", "/acp/health"];
+const MAX_NOISE_SHOWN = 1000;
+
+export async function serve(args: string[]): Promise<void> {
+  const { flags, rest } = parseFlags(args, {
+    ...LISTENER_FLAGS,
+    "allow-host": "list",
+    "grace": "value",
+    "max-agents": "value",
+    "max-message": "value",
+  });
+  /** A flag that counts in `unit`s. */
+  function amount(flag: "grace" | "max-agents" | "max-message", unit: number, max: number) {
+    const text = flags[flag];
+    if (text !== undefined) {
+      return unit * parseInteger(`--${flag}`, text, 1, Math.floor(max / unit));
+    }
+  }
+  const listener = new Listener(flags, rest);
+  const { token, origins, hosts = [] } = listener.guard;
+  const [reaper, stderr] = [new Reaper(), new StderrRelay()];
+  const log = (id: string, event: string): void => stderr.write(`[${id.slice(0, 8)}] ${event}\n`);
+
+  const server = new AcpServer((id) =>
+    startChild(listener.spec, {
+      reaper,
+      onStderr: (text) => stderr.write(text),
+      onNoise: (line) => log(id, `stdout: ${line.slice(0, MAX_NOISE_SHOWN)}`),
+    }), {
+    upgrade: Deno.upgradeWebSocket,
+    token: token!,
+    origins,
+    hosts: hosts === "any" ? hosts : flags["allow-host"].map((name) => name.toLowerCase()),
+    graceMs: amount("grace", 1000, MAX_TIMER_MS),
+    maxAgents: amount("max-agents", 1, 100_000),
+    maxMessageBytes: amount("max-message", MIB, MAX_MESSAGE_BYTES),
+    log,
+  });
+  // A mistyped command should fail here, and not at the first client.
+  await locate(listener.spec);
+  await listener.serve({
+    scheme: "ws",
+    path: "/acp",
+    fetch: (request) =>
+      PATHS.includes(new URL(request.url).pathname)
+        ? server.fetch(request)
+        : new Response("ACP is served at /acp\n", { status: 404 }),
+    close: () => server.close(),
+  });
+  await stderr.flush();
+}
