@@ -193,7 +193,9 @@ Deno.test("a long line is written whole, wherever its surrogate pairs fall", asy
   for (const lead of ["", "x"]) {
     const text = lead + "😀".repeat(400_000);
     let written = "";
-    const writer = new LineWriter((bytes) => Promise.resolve(written += new TextDecoder().decode(bytes)));
+    const writer = new LineWriter((bytes) =>
+      Promise.resolve(written += new TextDecoder().decode(bytes))
+    );
     for (const line of ["before", text, "after"]) writer.send({ text: line });
     await writer.flushed();
     assert(written === `before\n${text}\nafter\n`);

@@ -13,7 +13,7 @@ import { failureOf, Loss } from "../wire/channel.ts";
 import { ErrorCode, errorFor, type Frame, type Id, partsOf, rewrite } from "../wire/frame.ts";
 import type { NotificationFrame, RequestFrame, ResponseFrame, SingleFrame } from "../wire/frame.ts";
 import { cancellation, cancelledId, changeNotices, type ListenFilter } from "../wire/protocol.ts";
-import { Method, modernVersion, subscriptionId } from "../wire/protocol.ts";
+import { mayLeaveState, Method, modernVersion, subscriptionId } from "../wire/protocol.ts";
 import { type Call, CallQueue, newCall } from "./call_queue.ts";
 import { Conversation } from "./conversation.ts";
 import { Questions } from "./questions.ts";
@@ -118,7 +118,7 @@ export class RecoveryMachine {
       for (const [id, { frame }] of calls) {
         if (isListen(frame) || (how === "gone" && modernVersion(frame))) {
           this.#cancel(id, cancellation(id, CLIENT_GONE));
-        } else if (how === "gone" && frame.method === Method.INITIALIZE) calls.delete(id);
+        } else if (how === "gone" && !mayLeaveState(frame)) calls.delete(id);
       }
     }
     this.tick();

@@ -5,6 +5,7 @@ import type { Fields, Message } from "../../mcp/wire/frame.ts";
 import { readLines } from "../../mcp/wire/line_reader.ts";
 import { LineWriter } from "../../mcp/wire/line_writer.ts";
 import { Meta } from "../../mcp/wire/protocol.ts";
+import { attempt } from "../../shim/files.ts";
 import { streamReader } from "../../shim/io.ts";
 
 const MODERN = "2026-07-28";
@@ -99,7 +100,7 @@ export class StdioCaller extends Caller {
 
   async [Symbol.asyncDispose](): Promise<void> {
     this.#stdin.close().catch(() => {});
-    const impatience = setTimeout(() => this.#child.kill("SIGKILL"), 1000);
+    const impatience = setTimeout(() => attempt(() => this.#child.kill("SIGKILL")), 1000);
     await this.#child.status;
     clearTimeout(impatience);
   }

@@ -1,5 +1,6 @@
 /** `deno task bench [section...]` prints the tables of `docs/performance.md`. Linux only. */
 import { deno } from "../build.ts";
+import { benchAcp } from "./acp.ts";
 import { compare } from "./compare.ts";
 import { daemonKill, sharedScale, tenWindows } from "./footprint.ts";
 import { clients, sizes } from "./matrix.ts";
@@ -59,6 +60,7 @@ const SECTIONS: Record<string, (stage: Stage) => Promise<string>> = {
       peers: [stage.http("mcp-proxy", `${await stage.mcpProxy()}/mcp`)],
       ours: [stage.http("holdfast serve", `${await stage.serve()}/mcp`)],
     }),
+  acp: (stage) => benchAcp(stage.holdfast),
   recovery: daemonKill,
   windows: tenWindows,
   scale: sharedScale,

@@ -59,6 +59,7 @@ export class Daemon {
     this.#endpoint.unpin();
     this.#leadership.resign();
     await this.#service.stop();
+    await this.#endpoint.close();
   }
 
   stop(reason: string): void {

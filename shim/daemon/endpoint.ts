@@ -1,13 +1,17 @@
 /** The daemon's Streamable HTTP endpoint: on a free port of its own, and on any that shims pin. */
 import { messageOf } from "../../mcp/wire/channel.ts";
+import { settlesWithin } from "../../mcp/wire/gate.ts";
 import { guard } from "../../mcp/wire/guard.ts";
 import { Refusal } from "../link/calls.ts";
 import { LOOPBACK } from "../link/handshake.ts";
+
+const FAREWELL_MS = 1000;
 
 export class Endpoint {
   /** Shims use this one, so that their calls can finish here after a successor has the pinned ones. */
   readonly port: number;
   readonly #handle: Deno.ServeHandler;
+  readonly #own: Deno.HttpServer<Deno.NetAddr>;
   readonly #pinned = new Map<number, Deno.HttpServer>();
 
   constructor(token: string, serve: (request: Request) => Response | Promise<Response>) {
@@ -16,7 +20,8 @@ export class Endpoint {
         (new URL(request.url).pathname === "/mcp"
           ? serve(request)
           : new Response(null, { status: 404 }));
-    this.port = this.#listen(0).addr.port;
+    this.#own = this.#listen(0);
+    this.port = this.#own.addr.port;
   }
 
   get pinned(): number[] {
@@ -41,6 +46,11 @@ export class Endpoint {
     for (const server of this.#pinned.values()) server.shutdown().catch(() => {});
     this.#pinned.clear();
     return ports;
+  }
+
+  /** Gives the last responses a moment to leave. Streams must have been ended. */
+  async close(): Promise<void> {
+    await settlesWithin(FAREWELL_MS, this.#own.shutdown());
   }
 
   #listen(port: number): Deno.HttpServer<Deno.NetAddr> {
