@@ -35,16 +35,19 @@ function reported(connector: Connector, say: Settings["say"]): Connector {
     if (loss.next !== "swap" && loss.message !== last) say(last = loss.message);
     return loss;
   }
-  return intercept(connector, (receiver) => ({
-    receiver: {
-      send(frame) {
-        last = undefined;
-        receiver.send(frame);
+  return intercept(connector, (receiver, { resumed }) => {
+    if (resumed) last = undefined;
+    return {
+      receiver: {
+        send(frame) {
+          last = undefined;
+          receiver.send(frame);
+        },
+        retire: (loss) => receiver.retire(noted(loss)),
+        closed: (loss) => receiver.closed(noted(loss)),
       },
-      retire: (loss) => receiver.retire(noted(loss)),
-      closed: (loss) => receiver.closed(noted(loss)),
-    },
-  }));
+    };
+  });
 }
 
 /** Logs each request, but no path, header or body: any of them may hold a secret. */
