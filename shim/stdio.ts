@@ -1,15 +1,37 @@
 /** This process's standard streams, as a client's connection. */
 import type { Stdio } from "../mcp/client/pump.ts";
 import { settlesWithin } from "../mcp/wire/gate.ts";
+import type { Write } from "../mcp/wire/line_writer.ts";
+import { attempt } from "./files.ts";
 import { reading, writing } from "./io.ts";
 import { watchParent } from "./process/group.ts";
 
 const MAX_UNREAD_STDERR = 1024 * 1024;
+const O_NONBLOCK = 0o4000;
 const PARENT_POLL_MS = 1000;
 
 /** `signal` ends the watch on the parent process. */
 export function processStdio(signal: AbortSignal): Stdio {
-  return { read: reading(Deno.stdin), write: writing(Deno.stdout), abandoned: orphaned(signal) };
+  return { read: reading(Deno.stdin), write: stdout(), abandoned: orphaned(signal) };
+}
+
+/**
+ * On a descriptor that the parent has made non-blocking, `Deno.stdout` fails without saying how
+ * much it wrote. Node's socket copes, but is too slow to load to be used for every client.
+ */
+function stdout(): Write {
+  const flags = attempt(() =>
+    /^flags:\s*(\d+)/m.exec(Deno.readTextFileSync("/proc/self/fdinfo/1"))?.[1]
+  );
+  const blocks = !(parseInt(flags ?? "0", 8) & O_NONBLOCK);
+  // Only a pipe or a socket can be opened this way, and only those can be full.
+  const open = () => new (process.getBuiltinModule("node:net").Socket)({ fd: 1, readable: false });
+  const stream = blocks ? undefined : attempt(open)?.on("error", () => {});
+  if (!stream) return writing(Deno.stdout);
+  return (bytes) =>
+    new Promise((resolve, reject) =>
+      stream.write(bytes, (error) => error ? reject(error) : resolve())
+    );
 }
 
 /**

@@ -245,3 +245,16 @@ worldTest("a shim whose editor dies does not wait for a call that never ends", a
     () => !isAlive(shim) && world.servers().length === 0,
   );
 }, POSIX);
+
+worldTest(
+  "a large result arrives whole on a stdout that the parent made non-blocking",
+  async (world) => {
+    // Node makes a pipe non-blocking when it first uses it, and shares this one with the shim.
+    const launcher =
+      `require("child_process").spawn(process.argv[1], process.argv.slice(2), { stdio: "inherit" }); process.stdout;`;
+    const client = await world.connect({ command: ["node", "-e", launcher, "--", ...HOLDFAST] });
+    assertEquals((await client.call("fill", { size: 8 << 20 })).length, 8 << 20);
+    assertEquals(await client.end(), 0);
+  },
+  LINUX,
+);
