@@ -10,7 +10,6 @@
  * Invariants: a request is in the queue or in the conversation until it is answered, and only
  * `initialize` ever goes back to the queue; nothing but `initialize` is sent before the grant.
  */
-import { type Backoff, backoffDelay } from "../mcp/wire/backoff.ts";
 import { failureOf, Loss } from "../mcp/wire/channel.ts";
 import { type Fields, type Frame, type Id, type Malformed, request } from "../mcp/wire/frame.ts";
 import type { RequestFrame, ResponseFrame, SingleFrame } from "../mcp/wire/frame.ts";
@@ -20,19 +19,11 @@ import { fieldsOf, mapParts, requestsIn, screen, withMember } from "./frames.ts"
 import { Ledger, LEDGER_LIMITS, type LedgerLimits } from "./ledger.ts";
 import { MAX_MESSAGE_BYTES } from "./limits.ts";
 import { CloseCode, Extension, EXTENSION_VERSION, isRequest, Method } from "./protocol.ts";
-import { SILENT_BEATS } from "./protocol.ts";
+import { type ReconnectPolicy, ReconnectSchedule } from "./reconnect_schedule.ts";
 import type { Procedure } from "./sessions.ts";
 import type { ConnectionState } from "./state.ts";
 
-/** Retries of a server that has never answered. */
-const FIRST_RETRIES = 2;
-/** How long requests wait for a new agent, and how long that agent may keep silent while greeted. */
-const PATIENCE_MS = 60_000;
-
-export interface ClientPolicy {
-  readonly backoff: Backoff;
-  readonly stableMs: number;
-  readonly heartbeatMs: number;
+export interface ClientPolicy extends ReconnectPolicy {
   readonly whenExpired: "fail" | "restore";
   readonly limits?: LedgerLimits;
 }
@@ -59,6 +50,7 @@ interface Grant {
 export class ClientMachine {
   readonly #effects: ClientEffects;
   readonly #policy: ClientPolicy;
+  readonly #schedule: ReconnectSchedule;
   readonly #conversation = new Conversation();
   #link: "down" | "resuming" | "up" | "ended" = "down";
   #stage: "new" | "greeting" | "ready" = "new";
@@ -69,21 +61,12 @@ export class ClientMachine {
   #queue: Frame[] = [];
   #queueSize = 0;
   #finishing = false;
-  #failures = 0;
   #resumes = 0;
-  /** Silence may be one large message on a slow link, so each in a row is borne twice as long. */
-  #bearableBeats = SILENT_BEATS;
-  /** Frames since the last resume. The first is an acknowledgement, and the next may be that message. */
-  #heard = 0;
-  #connectedAt?: number;
-  /** Since when the client has been without an agent, and the grant without a socket. */
-  #waitingSince: number;
-  #detachedSince = Infinity;
 
   constructor(effects: ClientEffects, policy: ClientPolicy) {
     this.#effects = effects;
     this.#policy = policy;
-    this.#waitingSince = effects.now();
+    this.#schedule = new ReconnectSchedule(policy, () => effects.now());
   }
 
   get ledger(): Ledger | undefined {
@@ -150,7 +133,7 @@ export class ClientMachine {
   fromServer(frame: Frame | Malformed): void {
     this.#guarded(() => {
       if (this.#link === "resuming") return this.#resumed(frame);
-      if (++this.#heard > 1) this.#bearableBeats = SILENT_BEATS;
+      this.#schedule.noteFrame();
       if (frame.kind === "malformed") return this.#connected && this.#dispatch(frame.answer);
       if (frame.kind === "notification" && frame.method === Extension.GRANT) {
         return this.#granted(fieldsOf(frame.message.params));
@@ -169,23 +152,21 @@ export class ClientMachine {
   /** A heartbeat, after `quiet` of them in a row in which nothing has arrived. */
   beat(quiet: number): void {
     this.ledger?.acknowledge();
-    const silent = this.#grant
-      ? quiet >= this.#bearableBeats
-      : this.#procedure && quiet * this.#policy.heartbeatMs >= PATIENCE_MS;
-    if (!silent) return;
-    if (this.#link === "up") this.#bearableBeats *= 2;
+    // A plain server owes no heartbeat, and the client's own requests have no time limit.
+    if (!this.#grant && !this.#procedure) return;
+    const awaited = !this.#grant ? "greeting" : this.#link === "up" ? "heartbeat" : "resume";
+    if (!this.#schedule.givesUp(quiet, awaited)) return;
     this.#effects.disconnect(CloseCode.ABANDONED);
     this.closed(new AcpConnectionError("silent", "The server has gone silent"));
   }
 
   /** The socket has ended, or never opened. */
   closed(error: AcpConnectionError): void {
-    const now = this.#effects.now();
-    this.#goDown(now);
+    this.#goDown();
     if (error.status === 401 || error.status === 403) return this.end(error);
     if (!this.#grant) return this.#lose(error);
     if (error.code === CloseCode.BROKEN) return this.#lose(expired(error.message));
-    if (now - this.#detachedSince <= this.#grant.graceMs) return this.#retry(error);
+    if (this.#schedule.detachedMs <= this.#grant.graceMs) return this.#retry(error);
     this.#lose(expired(`The server was out of reach for too long. ${error.message}`));
   }
 
@@ -195,7 +176,7 @@ export class ClientMachine {
 
   readonly #deliver = (frame: Frame): void => this.#effects.deliver(frame);
 
-  /** Runs a step in which an {@link AcpConnectionError} means that the agent is lost. */
+  /** Runs a step in which an {@link AcpConnectionError} is the end of the agent, or of all. */
   #guarded(step: () => unknown): void {
     try {
       step();
@@ -203,7 +184,7 @@ export class ClientMachine {
       if (!(error instanceof AcpConnectionError)) throw error;
       if (error.kind !== "closed" && error.kind !== "expired") return this.end(error);
       this.#disconnect();
-      this.#goDown(this.#effects.now());
+      this.#goDown();
       this.#lose(error);
     }
   }
@@ -214,8 +195,8 @@ export class ClientMachine {
     if (this.#link !== "up") return;
     if (this.#stage === "new") this.#greet();
     if (this.#stage !== "ready") return;
-    if (this.#connectedAt === undefined) this.#announce("new");
-    if (this.#queue.length) { for (const frame of this.#takeQueue()) this.#dispatch(frame); }
+    if (!this.#schedule.connected) this.#announce("new");
+    for (const frame of this.#takeQueue()) this.#dispatch(frame);
     if (!this.#finishing) return;
     this.ledger?.end("The client has finished");
     if (this.ledger?.finished ?? true) this.end();
@@ -246,15 +227,16 @@ export class ClientMachine {
     }
     const ledger = new Ledger((text) => this.#effects.transmit(text), this.#policy.limits);
     this.#grant = { ledger, credentials: { connectionId, secret }, graceMs };
-    this.#detachedSince = Infinity;
+    this.#schedule.noteAttached();
     ledger.attach({ received: 0 });
   }
 
   #resumed(frame: Frame | Malformed): void {
-    const { result, error } = frame.kind === "response" ? frame.message : {} as Fields;
-    if (!result) throw expired(`${fieldsOf(error).message ?? "The server cannot resume it"}`);
-    [this.#link, this.#detachedSince, this.#heard] = ["up", Infinity, 0];
-    this.ledger!.attach(fieldsOf(result));
+    const answer = frame.kind === "response" ? frame.message : {};
+    if (!answer.result) throw expired(answer.error?.message ?? "The server cannot resume it");
+    this.#link = "up";
+    this.#schedule.noteAttached();
+    this.ledger!.attach(answer.result);
     if (this.#stage === "ready") this.#announce("resumed");
     this.#advance();
   }
@@ -278,7 +260,7 @@ export class ClientMachine {
   }
 
   #announce(how: "new" | "resumed" | "restored", lostSessions: string[] = []): void {
-    this.#connectedAt = this.#effects.now();
+    this.#schedule.noteConnected();
     this.#effects.report({ status: "connected", how, lossless: !!this.#grant, lostSessions });
   }
 
@@ -296,13 +278,9 @@ export class ClientMachine {
     this.#effects.disconnect(this.#grant ? CloseCode.DONE : CloseCode.NORMAL);
   }
 
-  #goDown(now: number): void {
-    if (this.#connectedAt !== undefined) {
-      this.#waitingSince = now;
-      if (now - this.#connectedAt >= this.#policy.stableMs) this.#failures = 0;
-    }
-    [this.#link, this.#connectedAt] = ["down", undefined];
-    this.#detachedSince = Math.min(this.#detachedSince, now);
+  #goDown(): void {
+    this.#link = "down";
+    this.#schedule.noteDrop();
     this.ledger?.detach();
   }
 
@@ -311,13 +289,13 @@ export class ClientMachine {
     if (this.#finishing && this.#queue.length === 0 && error.kind === "closed") return this.end();
     if (!this.#conversation.sessions.established) {
       const hello = this.#stage === "greeting" && this.#conversation.withdraw(this.#awaited!);
-      if (hello) { for (const frame of [hello, ...this.#takeQueue()]) this.#enqueue(frame); }
-      if (this.#stage === "ready" || this.#failures >= FIRST_RETRIES) return this.end(error);
+      if (hello) [hello, ...this.#takeQueue()].forEach((frame) => this.#enqueue(frame));
+      if (this.#stage === "ready" || this.#schedule.exhausted) return this.end(error);
     } else if (error.kind === "expired" && this.#policy.whenExpired === "fail") {
       return this.end(error);
     }
     this.#dropAgent(error);
-    if (this.#effects.now() - this.#waitingSince > PATIENCE_MS) this.#failQueue(error);
+    if (this.#schedule.overdue) this.#failQueue(error);
     this.#retry(error);
   }
 
@@ -343,8 +321,8 @@ export class ClientMachine {
   }
 
   #retry(error: AcpConnectionError): void {
-    const delayMs = backoffDelay(this.#policy.backoff, this.#failures++);
-    this.#effects.report({ status: "reconnecting", attempt: this.#failures, delayMs, error });
+    const { attempt, delayMs } = this.#schedule.nextAttempt();
+    this.#effects.report({ status: "reconnecting", attempt, delayMs, error });
     this.#effects.connect(delayMs);
   }
 }

@@ -82,6 +82,7 @@ export class Dialer {
   }
 }
 
+/** The class of `ws` is no `EventTarget`, even where it has been made the global one. */
 function isServerBuiltIn(socketClass: WebSocketConstructor): boolean {
   return socketClass.prototype instanceof EventTarget && globalThis.WebSocket &&
     (socketClass === globalThis.WebSocket || socketClass.prototype instanceof WebSocket) &&

@@ -14,7 +14,7 @@ export interface ResilientStreamOptions extends WebSocketStreamOptions, Reconnec
  * any other, the stream repeats `initialize` and resumes or loads each session, unseen by the
  * application; a request that was in flight gets an error, and is never sent again.
  *
- * The stream fails when a credential is refused, or when the server has never answered in three
+ * The stream fails when a credential is refused, or when the server has never answered in six
  * attempts.
  *
  * @typeParam Message `AnyWireMessage` to read and write batches.

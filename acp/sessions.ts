@@ -36,6 +36,7 @@ export class Sessions {
   readonly #open = new Map<string, Session>();
   /** Sessions that could not be restored, with the reason. */
   readonly #lost = new Map<unknown, string>();
+  readonly #unreported: string[] = [];
   #handshake?: { readonly request: RequestFrame; readonly version: unknown };
   #login?: Call;
   /** The session whose history the agent is replaying. The client has seen it before. */
@@ -106,17 +107,15 @@ export class Sessions {
       throw new AcpConnectionError("protocol", "The agent now speaks another version of ACP");
     }
     const methods = restoringMethods(fieldsOf(message.result));
-    const problems = new Map<string, string>();
     for (const [sessionId, session] of this.#open) {
       const problem = yield* this.#restoreSession(session, methods);
-      if (problem !== undefined) problems.set(sessionId, problem);
-    }
-    // Only now: an attempt that is cut short proves nothing about the next.
-    for (const [sessionId, problem] of problems) {
+      if (problem === undefined) continue;
+      // At once, or a session that crashes its agent would keep the others from being restored.
+      this.#unreported.push(sessionId);
       this.#open.delete(sessionId);
       this.#lost.set(sessionId, `The session was lost with the connection: ${problem}`);
     }
-    return [...problems.keys()];
+    return this.#unreported.splice(0);
   }
 
   /** Returns the problem, if the session cannot be had. */
@@ -127,13 +126,18 @@ export class Sessions {
     let problem = "the agent can neither resume nor load sessions";
     for (const method of methods) {
       const error = yield* this.#reopen({ method, params });
-      if (!error) {
-        for (const setting of [...settings.values()]) yield* this.#ask(setting);
-        return undefined;
-      }
+      if (!error) return yield* this.#reapply([...settings.values()]);
       problem = `${method} failed: ${error.message}`;
     }
     return problem;
+  }
+
+  /** A session that is not in the mode that its user sees must not be used. */
+  *#reapply(settings: readonly Call[]): Procedure<string | undefined> {
+    for (const setting of settings) {
+      const error = yield* this.#ask(setting);
+      if (error) return `${setting.method} failed: ${error.message}`;
+    }
   }
 
   /** Signs in only on demand, since doing so may involve the user. */

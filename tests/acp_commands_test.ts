@@ -15,7 +15,7 @@ import {
 } from "./acp/peers.ts";
 import { TOKEN } from "./acp/peers.ts";
 import { until } from "./support/until.ts";
-import { isAlive, POSIX, worldTest } from "./support/world.ts";
+import { isAlive, LINUX, POSIX, worldTest } from "./support/world.ts";
 
 const YES = { outcome: { outcome: "selected", optionId: "yes" } };
 const gone = (...pids) => until("the processes have ended", () => !pids.some(isAlive));
@@ -214,3 +214,12 @@ worldTest("mistakes on the command line are named", async (world) => {
     assertMatch(stderr, problem);
   }));
 });
+
+worldTest("a URL that is not on loopback is not trusted by default", async (world) => {
+  const server = await serve(world, { flags: ["--allow-host", "0.0.0.0"] });
+  // Linux takes this address to mean this machine, so the connection stays on loopback.
+  const client = await editor(world, server.url.replace("127.0.0.1", "0.0.0.0"));
+  assertMatch((await client.turn("ask fs/write_text_file")).answer.error.message, /--allow-fs/);
+  assertEquals(client.inbox, []);
+  await until("it has warned", () => client.stderr.includes("not encrypted"));
+}, LINUX);

@@ -175,3 +175,18 @@ Deno.test("a ledger that is full takes a window more, and no more than that", ()
   assertEquals(ledger.receive(frame), frame);
   assertThrows(() => ledger.receive(frame), AcpConnectionError, "flow control");
 });
+
+Deno.test("each silence in a row is borne twice as long, so that a slow message can get through", () => {
+  const run = connected(0);
+  const beatsUntilGivenUp = () => {
+    let quiet = 0;
+    while (run.states.at(-1).status === "connected") run.client.beat(++quiet);
+    run.now += 1000;
+    while (run.carry()) if (run.states.at(-1).how) break;
+    return quiet;
+  };
+  assertEquals(upTo(3).map(beatsUntilGivenUp), [2, 4, 8]);
+  run.speak();
+  while (run.carry());
+  assertEquals(beatsUntilGivenUp(), 2);
+});

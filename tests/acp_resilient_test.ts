@@ -226,12 +226,12 @@ worldTest(
   },
 );
 
-worldTest("a server that has never answered gets three attempts", async (world) => {
+worldTest("a server that has never answered gets six attempts", async (world) => {
   let attempts = 0;
   const url = await upgradeServer(world, (_, socket) => (attempts++, socket.destroy()));
-  const peer = new Peer(createResilientStream(url, { minDelayMs: 50, WebSocket: NodeWebSocket }));
+  const peer = new Peer(createResilientStream(url, { minDelayMs: 10, WebSocket: NodeWebSocket }));
   assertEquals((await peer.request("initialize", HELLO)).error.code, ErrorCode.UNAVAILABLE);
-  assertEquals([(await peer.ended).kind, attempts], ["network", 3]);
+  assertEquals([(await peer.ended).kind, attempts], ["network", 6]);
 });
 
 for (const [make, WebSocket] of [["built-in", undefined], ["ws", NodeWebSocket]]) {
@@ -325,5 +325,42 @@ worldTest(
     await assertRejects(() => peer.writer.write({ hello: 1 }), TypeError, "not JSON-RPC");
     assert(await peer.ended instanceof TypeError);
     assertEquals(await agent.peers[0].ended, undefined);
+  },
+);
+
+worldTest(
+  "a session whose mode cannot be put back is not used, and a refused sign-in ends the stream",
+  async (world) => {
+    const refuseAfter = (count, code) => () => {
+      if (agent.peers.length > count) throw { code, message: "No" };
+    };
+    const agent = scriptedAgent({
+      "session/set_mode": refuseAfter(1, -32602),
+      "session/load": refuseAfter(2, -32000),
+      "authenticate": refuseAfter(2, -32000),
+    }, { loadSession: true });
+    const { peer, link, reach } = await connect(world, officialServer(world, agent));
+    await peer.request("authenticate", { methodId: "key" });
+    await peer.request("session/set_mode", { sessionId: "s", modeId: "plan" });
+    link.reset();
+    assertEquals((await reach("restored")).lostSessions, ["s"]);
+    assertEquals((await peer.request("session/load", { ...SESSION, sessionId: "s" })).result, {});
+    link.reset();
+    assertEquals((await peer.ended).kind, "refused");
+  },
+);
+
+worldTest(
+  "a session that crashes each new agent is given up, and the others are restored",
+  async (world) => {
+    const agent = scriptedAgent({
+      "session/new": ({ name = "s" }) => ({ sessionId: name }),
+      "session/load": ({ sessionId }, end) => sessionId === "s" ? end.writer.close() : {},
+    }, { loadSession: true });
+    const { peer, reach } = await connect(world, handlerServer(world, agent));
+    await peer.request("session/new", { name: "sound" });
+    await agent.peers[0].writer.close();
+    assertEquals((await reach("restored")).lostSessions, ["s"]);
+    assertEquals((await peer.request("session/prompt", promptOf("sound", "go"))).result, {});
   },
 );

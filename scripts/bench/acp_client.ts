@@ -3,10 +3,20 @@ import { createWebSocketStream as official } from "@agentclientprotocol/sdk/expe
 import { delay } from "@std/async/delay";
 import ws from "ws";
 import { createResilientStream, createWebSocketStream, type Stream } from "../../acp/mod.ts";
+import type { WebSocketConstructor, WebSocketStreamOptions } from "../../acp/mod.ts";
 import { MIB } from "./measure.ts";
 
-export const STREAMS = { official, plain: createWebSocketStream, resilient: createResilientStream };
-export const SOCKETS = { "built-in": undefined, ws };
+type Open = (url: string, options: WebSocketStreamOptions) => Stream;
+
+export const STREAMS: Record<string, Open> = {
+  official,
+  plain: createWebSocketStream,
+  resilient: createResilientStream,
+};
+export const SOCKETS: Record<string, WebSocketConstructor | undefined> = {
+  "built-in": undefined,
+  ws,
+};
 
 const WATCH_MS = 600;
 
@@ -21,8 +31,7 @@ export class StreamClient {
   }
 
   static async open(stream: string, socket: string, url: string): Promise<StreamClient> {
-    const WebSocket = SOCKETS[socket as keyof typeof SOCKETS];
-    const client = new StreamClient(STREAMS[stream as keyof typeof STREAMS](url, { WebSocket }));
+    const client = new StreamClient(STREAMS[stream](url, { WebSocket: SOCKETS[socket] }));
     await client.request({}, "initialize");
     return client;
   }

@@ -13,6 +13,10 @@ import type { Boundary } from "./boundary.ts";
 
 /** The end of stdin tells an agent to quit. It gets this long to answer what is open. */
 const LAST_ANSWERS_MS = 5000;
+const ADVICE = new Map<number | undefined, string>([
+  [401, "Set HOLDFAST_TOKEN to the server's token."],
+  [403, "If the server is behind a proxy, it may need --allow-host."],
+]);
 
 export interface BridgeOptions extends DialOptions {
   readonly boundary: Boundary;
@@ -68,6 +72,6 @@ function describe(state: ConnectionState): string[] {
 }
 
 function advised(error: AcpConnectionError): Error {
-  if (error.status !== 401) return error;
-  return new Error(`${error.message}. Set HOLDFAST_TOKEN to the server's token.`, { cause: error });
+  const advice = ADVICE.get(error.status);
+  return advice ? new Error(`${error.message}. ${advice}`, { cause: error }) : error;
 }
