@@ -1,5 +1,5 @@
 /** Opens a page. The shim does this, since the daemon may have another user session's display. */
-import { DELIMITER } from "@std/path";
+import { DELIMITER } from "../path.ts";
 import { attempt } from "../files.ts";
 
 const OPENERS: Readonly<Record<string, string[]>> = {
