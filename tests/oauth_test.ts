@@ -266,7 +266,7 @@ worldTest(
 );
 
 Deno.test("the callback port is the one that mcp-remote derives", () => {
-  const account = { server: "https://mcp.example/mcp", authorizeParams: {}, headers: {} };
+  const account = { address: "https://mcp.example/mcp", authorizeParams: {}, headers: {} };
   assertEquals(usualPort(account), 8896);
   assertEquals(usualPort({ ...account, resource: "urn:a", headers: { B: "2", A: "1" } }), 48050);
 });

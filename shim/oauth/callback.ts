@@ -82,11 +82,11 @@ function page(status: number, text: string): Response {
 
 /** The port that mcp-remote would use, so that a redirect URI registered for it still holds. */
 export function usualPort(
-  { server, resource, authorizeParams, headers, metadataUrl }: Account,
+  { address, resource, authorizeParams, headers, metadataUrl }: Account,
 ): number {
   const sets = [authorizeParams, headers].map((set) =>
     Object.keys(set).length && JSON.stringify(set, Object.keys(set).sort())
   );
-  const traits = [server, resource, ...sets, metadataUrl].filter(Boolean).join("|");
+  const traits = [address, resource, ...sets, metadataUrl].filter(Boolean).join("|");
   return 3335 + createHash("md5").update(traits).digest().readUInt16BE() % 45816;
 }

@@ -4,6 +4,8 @@ import type { Network } from "../remote/network.ts";
 /** Who signs in to what, and how. It comes from the shim, as does the network to do it on. */
 export interface Account {
   readonly server: string;
+  /** `server` as the user wrote it, from which mcp-remote derives its callback port. */
+  readonly address: string;
   /** The user's fixed headers, which may pick a tenant. */
   readonly headers: Readonly<Record<string, string>>;
   readonly network: Network;

@@ -8,6 +8,7 @@ import {
 } from "../../mcp/client/remote.ts";
 import { messageOf } from "../../mcp/wire/channel.ts";
 import { type Flags, parseFlags, parseInteger, UsageError } from "../commands/flags.ts";
+import { attempt } from "../files.ts";
 import type { Account } from "../oauth/protocol.ts";
 import { REMOTE_FLAGS } from "./flags.ts";
 import { type HeaderCommand, type HeaderSet, parseHeader } from "./headers.ts";
@@ -75,7 +76,7 @@ export function parseSettings(args: readonly string[], write: (line: string) => 
   };
   const conflict = flags["no-oauth"] && OAUTH_ONLY.find((name) => flags[name]);
   if (conflict) throw new UsageError(`--no-oauth conflicts with --${conflict}`);
-  const account = { server: url.href, headers, network, ...signInOf(flags, port, say) };
+  const account = { server: url.href, address, headers, network, ...signInOf(flags, port, say) };
   return {
     url,
     headers,
@@ -91,7 +92,7 @@ export function parseSettings(args: readonly string[], write: (line: string) => 
   };
 }
 
-export function parseUrl(address: string | undefined, allowHttp: boolean): URL {
+function parseUrl(address: string | undefined, allowHttp: boolean): URL {
   if (!address || !/^https?:\/\//i.test(address) || !URL.canParse(address)) {
     throw new UsageError("The first argument must be the server's http:// or https:// URL");
   }
@@ -107,7 +108,8 @@ function headersOf(flags: RemoteFlags, url: URL, say: Settings["say"]): HeaderSe
     ...flags.header.map((text) => parseHeader(text, "A --header")),
   ].map(([name, value]) => parseHeader(`${name}:${expand(value, say)}`, `The expanded ${name}`));
   if (url.username || url.password) {
-    const pair = decodeURIComponent(`${url.username}:${url.password}`);
+    const escaped = `${url.username}:${url.password}`;
+    const pair = attempt(() => decodeURIComponent(escaped)) ?? escaped;
     written.unshift(["Authorization", `Basic ${encodeBase64(pair)}`]);
   }
   return Object.fromEntries(written);
@@ -117,7 +119,7 @@ function signInOf(
   flags: RemoteFlags,
   port: string | undefined,
   say: Settings["say"],
-): Omit<Account, "server" | "headers" | "network"> {
+): Omit<Account, "server" | "address" | "headers" | "network"> {
   const { "callback-path": path = "/oauth/callback", "client-metadata-url": metadataUrl } = flags;
   const { host = Deno.build.os === "windows" ? "127.0.0.1" : "localhost" } = flags;
   if (!/^\/[^?#\s]*$/.test(path)) {

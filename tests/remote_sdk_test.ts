@@ -1,5 +1,8 @@
 import { Client } from "@modelcontextprotocol/client";
 import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
+import { InMemoryEventStore } from "@modelcontextprotocol/sdk/examples/shared/inMemoryEventStore.js";
+import { McpServer as LegacyServer } from "@modelcontextprotocol/sdk/server/mcp.js";
+import { WebStandardStreamableHTTPServerTransport } from "@modelcontextprotocol/sdk/server/webStandardStreamableHttp.js";
 import { createMcpHandler, fromJsonSchema, McpServer } from "@modelcontextprotocol/server";
 import { assertEquals } from "@std/assert";
 import { META } from "./support/client.ts";
@@ -99,5 +102,36 @@ worldTest(
     await until("its connection closes", () => !open.has("tools/call"));
     assertEquals(await client.end(), 0);
     assertEquals(remote.log.length, 3);
+  },
+);
+
+worldTest(
+  "a call to the official legacy server asks a question, and outlives its stream",
+  async (world) => {
+    const server = new LegacyServer({ name: "official", version: "1" });
+    let resumed;
+    server.registerTool("ask", {}, async ({ requestId, closeSSEStream }) => {
+      const { roots } = await server.server.listRoots(undefined, { relatedRequestId: requestId });
+      closeSSEStream();
+      await until("the stream is resumed", () => resumed);
+      return toolResult(roots);
+    });
+    const transport = new WebStandardStreamableHTTPServerTransport({
+      sessionIdGenerator: () => crypto.randomUUID(),
+      eventStore: new InMemoryEventStore(),
+      retryInterval: 10,
+    });
+    await server.connect(transport);
+    const http = Deno.serve({ hostname: "127.0.0.1", port: 0, onListen() {} }, async (request) => {
+      const response = await transport.handleRequest(request);
+      resumed ||= request.headers.has("last-event-id");
+      return response;
+    });
+    world.defer(() => server.close().then(() => http.shutdown()));
+    const roots = [{ uri: "file:///a" }];
+    // This store orders events by the millisecond, and by chance within one.
+    const answer = () => new Promise((resolve) => setTimeout(resolve, 5, { roots }));
+    const client = world.spawn([`http://127.0.0.1:${http.addr.port}/mcp`], { answer });
+    assertEquals(await (await client.start({ roots: {} })).call("ask"), roots);
   },
 );
