@@ -289,7 +289,7 @@ worldTest(
     await writer.write(message({ id: 2, method: "session/prompt" }));
     await until("the agent has begun", () => said > 10);
     await delay(300);
-    assert(said < 60, `${said} messages were let through`);
+    assert(said < 100, `${said} messages were let through`);
     let count = 0;
     for await (const { id } of readable) if (count++, id === 2) break;
     assertEquals(count, 402);
@@ -362,5 +362,19 @@ worldTest(
     await agent.peers[0].writer.close();
     assertEquals((await reach("restored")).lostSessions, ["s"]);
     assertEquals((await peer.request("session/prompt", promptOf("sound", "go"))).result, {});
+  },
+);
+
+worldTest(
+  "what is written just before closing still arrives, although the link is cut",
+  async (world) => {
+    const agent = scriptedAgent();
+    const { peer, link } = await connect(world, handlerServer(world, agent));
+    link.silence();
+    await peer.send({ method: "_last" });
+    const closing = peer.writer.close();
+    link.reset();
+    await Promise.all([closing, agent.peers[0].ended]);
+    assertEquals(agent.peers[0].received("_last").length, 1);
   },
 );

@@ -4,6 +4,7 @@ import { createAcpHandler, createResilientStream, createWebSocketStream } from "
 import { tokenProtocols } from "../acp/mod.ts";
 import { ErrorCode } from "../mcp/wire/frame.ts";
 import { AUTHORIZED, handlerServer, HELLO, Peer, scriptedAgent, TOKEN } from "./acp/peers.ts";
+import { Random } from "./support/random.ts";
 import { worldTest } from "./support/world.ts";
 
 const OFFER = { ...HELLO, _meta: { "holdfast/lossless": { version: 1 } } };
@@ -153,3 +154,53 @@ worldTest("an agent that cannot start fails initialize with the cause", async (w
   assertMatch((await client.request("initialize", HELLO)).error.message, /no model/);
   assertMatch((await client.ended).message, /no model/);
 });
+
+worldTest("junk in a request to resume is turned away, and harms no connection", async (world) => {
+  const url = handlerServer(world, scriptedAgent());
+  const owner = dial(url);
+  await owner.request("initialize", OFFER);
+  const [{ params: { connectionId, secret } }] = await owner.expect("_holdfast/grant");
+  const junk = [
+    undefined,
+    null,
+    0,
+    -1,
+    1e308,
+    "",
+    "__proto__",
+    true,
+    [],
+    {},
+    [secret],
+    secret + "0",
+  ];
+  for (let seed = 0; seed < 60; seed++) {
+    const random = new Random(seed);
+    const params = Object.fromEntries(
+      ["secret", "attempt", "received", "full"].map((key) => [key, random.pick(junk)]),
+    );
+    params.connectionId = random.chance(0.8) ? connectionId : random.pick(junk);
+    const stranger = dial(url);
+    const { error } = await stranger.request(
+      "_holdfast/resume",
+      random.chance(0.9) ? params : random.pick(junk),
+    );
+    assertEquals([error.code, (await stranger.ended).code], [ErrorCode.UNAVAILABLE, 4802]);
+  }
+  assert((await owner.request("session/new", {})).result);
+});
+
+worldTest(
+  "a plain client that floods an agent which is not reading is cut off, with the reason",
+  async (world) => {
+    const client = dial(handlerServer(world, { connect() {} }));
+    const params = { text: "x".repeat(8 * 1024 * 1024) };
+    client.request("initialize", HELLO);
+    for (let sent = 0; sent < 10; sent++) {
+      await client.send({ method: "_note", params }).catch(
+        () => {},
+      );
+    }
+    assertMatch((await client.ended).reason, /waiting to be read/);
+  },
+);

@@ -38,11 +38,14 @@ async function streams(world: World, url: string): Promise<string> {
   }
   const cells: (string | number)[][] = [];
   for (const { stream, socket, rounds } of rows) {
-    const row = [`${stream}, ${socket}`, ...[0, 1, 2].map((n) => median(rounds.map((r) => r[n])))];
+    const row: (string | number)[] = [
+      `${stream}, ${socket}`,
+      ...[0, 1, 2].map((n) => median(rounds.map((r) => r[n]))),
+    ];
     for (const direction of ["write", "read"]) {
       const command = denoRun("scripts/bench/acp_client.ts");
       const { stdout } = await world.run([direction, stream, socket, url], { command });
-      row.push(Math.max(0, Math.round(parseFloat(stdout))));
+      row.push(stdout.trim());
     }
     cells.push(row);
   }

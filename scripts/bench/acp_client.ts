@@ -21,6 +21,7 @@ export const SOCKETS: Record<string, WebSocketConstructor | undefined> = {
 const WATCH_MS = 600;
 
 export class StreamClient {
+  ended = false;
   readonly #reader: ReadableStreamDefaultReader;
   readonly #writer: WritableStreamDefaultWriter;
   #lastId = 0;
@@ -28,6 +29,7 @@ export class StreamClient {
   constructor({ readable, writable }: Stream) {
     this.#reader = readable.getReader();
     this.#writer = writable.getWriter();
+    this.#writer.closed.catch(() => {}).then(() => (this.ended = true));
   }
 
   static async open(stream: string, socket: string, url: string): Promise<StreamClient> {
@@ -71,6 +73,7 @@ if (import.meta.main) {
   };
   load();
   await delay(WATCH_MS);
-  console.log((Deno.memoryUsage().rss - before) / MIB);
+  const held = Math.max(0, Math.round((Deno.memoryUsage().rss - before) / MIB));
+  console.log(client.ended ? `${held}, then fails` : `${held}`);
   Deno.exit();
 }
