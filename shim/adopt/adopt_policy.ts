@@ -65,6 +65,9 @@ function obstacle({ entry: { settings }, words: [command], client }: Subject): s
   if (setting("remote") === true || setting("experimental_environment") === "remote") {
     return "it runs on another machine";
   }
+  if (/(^|\s)(-r|--require)\s/.test(`${valueAt(settings, "env", "NODE_OPTIONS")?.scalar}`)) {
+    return "Deno would load the --require of its NODE_OPTIONS into Holdfast; move that to args";
+  }
   // Some clients split `command` or hand it to a shell, and do neither with an argument.
   if (command.startsWith("~") && !client.tilde) return 'its command starts with "~"; spell it out';
   const spaced = /\s/.test(command.replace(/\$\{[^}]*\}/g, ""));
