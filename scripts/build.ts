@@ -16,14 +16,40 @@ export async function deno(...args: string[]): Promise<string> {
   return decoder.decode(stdout);
 }
 
-/** Writes `holdfast.js` and its chunks into `out`, and returns its path. */
-export async function build(
-  out: string = join(ROOT, "dist"),
-  version: string = manifest.version,
-): Promise<string> {
-  if (!canParse(version)) throw new Error(`--version must be a semantic version, not "${version}"`);
-  const scratch = await Deno.makeTempDir();
+/** Calls `work` with a folder that lasts as long as it does. */
+export async function withScratch<T>(work: (folder: string) => Promise<T>): Promise<T> {
+  const folder = await Deno.realPath(await Deno.makeTempDir({ prefix: "holdfast-build-" }));
   try {
+    return await work(folder);
+  } finally {
+    await Deno.remove(folder, { recursive: true });
+  }
+}
+
+/** A task runs in the project's root, but a relative path means the folder it was called from. */
+export function callersPath(path: string | undefined): string | undefined {
+  return path && resolve(Deno.env.get("INIT_CWD") ?? ".", path);
+}
+
+/**
+ * Writes `holdfast.js` and its chunks into `out`, and returns its path.
+ *
+ * Before it runs a module, Deno reads all that it can tell the module may import later. The entry
+ * hides its imports, which choose a role at the start, so that a shim reads no other role's code.
+ * The chunks must not hide theirs: an upgrade deletes the files while processes still need them.
+ */
+export async function build(out: string = join(ROOT, "dist"), version?: string): Promise<string> {
+  const entry = await bundle(out, version);
+  const code = await Deno.readTextFile(entry);
+  const hidden = code.replace(/\bimport\(("\.\/[^"]+")\)/g, "import(import.meta.resolve($1))");
+  await Deno.writeTextFile(entry, hidden);
+  return entry;
+}
+
+/** As {@link build}, but with every import in sight, as `deno compile` needs them. */
+export async function bundle(out: string, version: string = manifest.version): Promise<string> {
+  if (!canParse(version)) throw new Error(`--version must be a semantic version, not "${version}"`);
+  return await withScratch(async (scratch) => {
     const stamp = join(scratch, "build.ts");
     await Deno.writeTextFile(
       stamp,
@@ -53,24 +79,14 @@ export async function build(
     for (const name of namesIn(out)) {
       if (/-[A-Z0-9]{8}\.js$/.test(name)) await Deno.remove(join(out, name));
     }
-    for (const name of namesIn(bundled)) {
-      const code = hideLazyImports(await Deno.readTextFile(join(bundled, name)));
-      await Deno.writeTextFile(join(out, name === "main.js" ? "holdfast.js" : name), code);
-    }
-    return join(out, "holdfast.js");
-  } finally {
-    await Deno.remove(scratch, { recursive: true });
-  }
-}
-
-/** Before it runs anything, Deno reads every module that it can tell may be imported later. */
-function hideLazyImports(code: string): string {
-  return code.replace(/\bimport\(("\.\/[^"]+")\)/g, "import(import.meta.resolve($1))");
+    for (const name of namesIn(bundled)) await Deno.copyFile(join(bundled, name), join(out, name));
+    const entry = join(out, "holdfast.js");
+    await Deno.rename(join(out, "main.js"), entry);
+    return entry;
+  });
 }
 
 if (import.meta.main) {
   const { flags } = parseFlags(Deno.args, { version: "value", out: "value" });
-  // A task runs in the project's root, but a relative path means the folder it was called from.
-  const out = flags.out && resolve(Deno.env.get("INIT_CWD") ?? ".", flags.out);
-  console.log(await build(out, flags.version));
+  console.log(await build(callersPath(flags.out), flags.version));
 }
