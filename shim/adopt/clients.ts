@@ -1,5 +1,5 @@
 /** Where each client keeps its servers. Pure but for listing folders, so any system can be tested. */
-import { join } from "@std/path";
+import { join } from "../path.ts";
 import { namesIn } from "../files.ts";
 import type { Place } from "./entries.ts";
 

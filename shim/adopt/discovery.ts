@@ -1,5 +1,5 @@
 /** Finds the config files to work on. */
-import { basename, dirname, join, resolve } from "@std/path";
+import { basename, dirname, join, resolve } from "../path.ts";
 import { attempt } from "../files.ts";
 import { ANY_CLIENT, type Client, CLIENTS, type Machine } from "./clients.ts";
 
