@@ -79,11 +79,22 @@ export async function bundle(out: string, version: string = manifest.version): P
     for (const name of namesIn(out)) {
       if (/-[A-Z0-9]{8}\.js$/.test(name)) await Deno.remove(join(out, name));
     }
-    for (const name of namesIn(bundled)) await Deno.copyFile(join(bundled, name), join(out, name));
+    for (const name of namesIn(bundled)) {
+      const code = deferRequire(await Deno.readTextFile(join(bundled, name)));
+      await Deno.writeTextFile(join(out, name), code);
+    }
     const entry = join(out, "holdfast.js");
     await Deno.rename(join(out, "main.js"), entry);
     return entry;
   });
+}
+
+/** The bundler's helpers, which every role loads, would load `node:module` for CommonJS packages. */
+function deferRequire(code: string): string {
+  return code.replace(
+    /import ?\{ ?createRequire as (\w+) ?\} ?from ?"node:module";/,
+    'const $1=(url)=>(name)=>globalThis.process.getBuiltinModule("node:module").createRequire(url)(name);',
+  );
 }
 
 if (import.meta.main) {
