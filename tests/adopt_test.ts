@@ -10,6 +10,8 @@ import { spawn } from "node:child_process";
 import { CLIENTS } from "../shim/adopt/clients.ts";
 import { lastingPath } from "../shim/adopt/launcher.ts";
 import { namesIn } from "../shim/files.ts";
+import { TOKEN } from "./acp/peers.ts";
+import { remoteFixture } from "./package/tools.ts";
 import { until } from "./support/until.ts";
 import { HOLDFAST, POSIX, projectPath, worldTest } from "./support/world.ts";
 
@@ -94,6 +96,21 @@ worldTest("the command that adopt writes serves a client that has no PATH", asyn
   assert((await client.result("tools/list")).tools.length > 0);
   assertEquals(world.daemons().length, 1);
 });
+
+worldTest(
+  "what takes mcp-remote's place reaches the server with the same header",
+  async (world) => {
+    const url = await remoteFixture(world);
+    const args = ["-y", "mcp-remote", url, "--header", "Authorization:${AUTH}"];
+    const mcpServers = { a: { command: "npx", args } };
+    const file = userFile(world, "claude-desktop", JSON.stringify({ mcpServers }));
+    await succeed(world, ["adopt", "--yes"]);
+    const { a } = servers(file);
+    const env = { AUTH: `Bearer ${TOKEN}` };
+    const client = await world.spawn(a.args, { command: [a.command], env }).start();
+    assertEquals(await client.call("echo", { value: "hello" }), "hello");
+  },
+);
 
 worldTest("release keeps later edits, with the backup or without", async (world) => {
   for (const loss of ["none", "damaged", "gone"]) {

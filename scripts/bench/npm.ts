@@ -1,0 +1,45 @@
+/** What each way of starting the npm package costs a client. */
+import { join } from "@std/path";
+import { memoryOf, procFile } from "../../tests/support/world.ts";
+import { succeed } from "../../tests/package/tools.ts";
+import { ROOT } from "../build.ts";
+import { median, table, timed } from "./measure.ts";
+import type { Stage } from "./stage.ts";
+
+const STARTS = 15;
+
+function memoryOfTree(pid: number): number {
+  const children = procFile(pid, `task/${pid}/children`).split(" ").filter(Boolean).map(Number);
+  return children.reduce((sum, child) => sum + memoryOfTree(child), memoryOf(pid));
+}
+
+export async function benchNpm(stage: Stage): Promise<string> {
+  const cwd = stage.world.folder("app");
+  const tarball = (await succeed(["npm", "pack", ROOT], { cwd })).split("\n").at(-1);
+  await succeed(["npm", "install", "--prefix", cwd, "--ignore-scripts", tarball], { cwd });
+  const modules = join(cwd, "node_modules");
+  const launcher = join(modules, ".bin", "holdfast");
+  const bundle = join(modules, "@holdfast", "holdfast", "dist", "npm", "bin", "holdfast.js");
+  // With the server shared and running, a start is the launcher's and the shim's alone.
+  const args = ["--share", "--", ...stage.server];
+  await using _keeper = await stage.stdio("", [launcher, ...args], cwd).open().handshake();
+
+  const commands = {
+    "As adopt writes it": [join(modules, "deno", "deno"), ...stage.launcher(bundle).slice(1)],
+    "holdfast": [launcher],
+    "holdfast, where Node has to stay": ["node", launcher],
+    "npx holdfast": ["npx", "--no-install", "holdfast"],
+  };
+  const rows: (string | number)[][] = [];
+  for (const [name, command] of Object.entries(commands)) {
+    const route = stage.stdio(name, [...command, ...args], cwd);
+    await using first = await route.open().handshake();
+    const starts: number[] = [];
+    while (starts.length < STARTS) {
+      await using caller = route.open();
+      starts.push(await timed(() => caller.handshake()));
+    }
+    rows.push([name, median(starts), memoryOfTree(first.pid!)]);
+  }
+  return table(["From npm", "Start, ms", "Memory, MiB"], rows);
+}
