@@ -41,7 +41,17 @@ async function buildCommand(out: string): Promise<void> {
   await Deno.writeTextFile(join(out, "launcher.cjs"), launcher, { mode: 0o755 });
 }
 
+/** Installing globally from git, npm links to its temporary clone, deletes it, and reports success. */
+function wouldDangle(env: Readonly<Record<string, string>>): boolean {
+  const fromGit = "_PACOTE_NO_PREPARE_" in env;
+  return fromGit && env.npm_config_global === "true" && env.npm_config_install_links !== "true";
+}
+
 if (import.meta.main) {
+  if (wouldDangle(Deno.env.toObject())) {
+    console.error("npm cannot install this globally from git unless you add --install-links.");
+    Deno.exit(1);
+  }
   const out = join(ROOT, "dist", "npm");
   if (namesIn(out).length) await Deno.remove(out, { recursive: true });
   await buildCommand(join(out, "bin"));
