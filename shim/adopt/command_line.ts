@@ -52,6 +52,13 @@ export function mayBeUrl(word: string): boolean {
   return /^(https?:\/\/|\$[{\w]|%\w+%)/i.test(word);
 }
 
+/** How many words two command lines end with in common. */
+export function commonTail(a: Words, b: Words): number {
+  let count = 0;
+  while (count < Math.min(a.length, b.length) && a.at(-1 - count) === b.at(-1 - count)) count++;
+  return count;
+}
+
 /** Where the program is named, past `cmd /c`, and past `npx -y` and its like. */
 function programIndex(words: Words): number {
   let at = runnerIndex(words);

@@ -2,6 +2,7 @@
  * Changes an entry's command line and no other byte. Only the front of `args` is touched, in the
  * layout that the list already has, and a word that moves keeps its quotes and escapes.
  */
+import { commonTail } from "./command_line.ts";
 import type { Entry } from "./entries.ts";
 import type { Span, Value } from "./syntax.ts";
 
@@ -38,9 +39,7 @@ export function spell(text: string, entry: Entry, words: readonly string[]): Spe
   const known = new Map([...items, entry.command].map((old) => [old.scalar, sourceOf(text, old)]));
   // A JSON string is a TOML string too.
   const [command, ...args] = words.map((word) => known.get(word) ?? JSON.stringify(word));
-  let kept = 0;
-  const most = Math.min(items.length, args.length);
-  while (kept < most && items.at(-1 - kept)!.scalar === words.at(-1 - kept)) kept++;
+  const kept = commonTail(entry.words!.slice(1), words.slice(1));
   const added = args.slice(0, args.length - kept);
   if (!entry.args) return { command, args: `[${added.join(", ")}]` };
   return { command, args: replaceFront(text, entry.args, items.length - kept, added) };
@@ -55,6 +54,7 @@ export function respell(text: string, { command, args }: Entry, spelling: Spelli
   return [...edits, args ? replace(args, spelling.args) : addArgs(text, command, spelling.args)];
 }
 
+/** The source of `list` with its first `count` items replaced. Comments among them stay. */
 function replaceFront(text: string, list: Value, count: number, added: string[]): string {
   const items = list.items!.map(({ start, end }) => ({
     start: start - list.start,

@@ -3,10 +3,14 @@
  * tokens; and of a command line, only the front, where the change is.
  */
 import { describeCommand } from "../daemon/redact.ts";
-import type { Words } from "./command_line.ts";
+import { commonTail, type Words } from "./command_line.ts";
 import type { ConfigFile } from "./discovery.ts";
 import type { Entry } from "./entries.ts";
 import type { Plan } from "./plan.ts";
+
+/** After any other word, the next could be a secret that has no telling name. */
+const LEADS_TO_SERVER =
+  /^(--|--lazy|--share|-y|--yes)$|(^|[\\/])(npx|uvx|bunx|pnpx|node|python3?)(\.exe|\.cmd)?$/;
 
 export function describePlan({ path, client }: ConfigFile, { changes, skipped }: Plan): string {
   const lines = [`--- ${path} (${client.id})`];
@@ -28,18 +32,11 @@ export function printable(text: string): string {
 
 /** Both command lines, as far as the word after the change that says which server it is. */
 function fronts(before: Words, after: Words): string[] {
-  let same = 0;
-  const most = Math.min(before.length, after.length);
-  while (same < most && before.at(-1 - same) === after.at(-1 - same)) same++;
+  const same = commonTail(before, after);
   const tail = before.slice(before.length - same);
-  // Any other word, or one after any other flag, could be a secret that has no telling name.
-  const telling = (word: string): boolean => /^(-y|--yes|--|--lazy|--share|run)$/.test(word);
-  let shown = tail.findIndex((word) => !telling(word)) + 1 || same;
-  if (/\b(npx|uvx|bunx|pnpx|node|python3?)(\.\w+)?$/.test(tail[shown - 1] ?? "")) {
-    while (telling(tail[shown] ?? "")) shown++;
-    shown++;
-  }
-  const hidden = Math.max(0, same - shown);
+  let shown = 0;
+  while (shown < same && LEADS_TO_SERVER.test(tail[shown])) shown++;
+  const hidden = Math.max(0, same - shown - 1);
   return [before, after].map((words) => {
     const [command, ...args] = words.slice(0, words.length - hidden).map(withoutUrlPath);
     return describeCommand({ command, args, cwd: "", env: {} }) + (hidden ? " ..." : "");
