@@ -326,3 +326,55 @@ worldTest("an HTTP+SSE endpoint at another origin is refused", async (world) => 
   await assertRejects(() => world.spawn([remote.url]).start(), Error, "outside its own origin");
   assertEquals(other.log, []);
 });
+
+worldTest("an answer that is put off is sent again, on either transport", async (world) => {
+  for (const remoteOf of [streamableRemote, sseRemote]) {
+    let refusals = 2;
+    const remote = await remoteOf(world, {
+      stream: true,
+      before: ({ message }, response) =>
+        message?.result && refusals-- > 0 && response.writeHead(429).end(),
+    });
+    await world.spawn([remote.url]).start();
+    const stream = await until("the stream opens", () => [...remote.streams][0]);
+    stream.write(event({ id: "q", method: "roots/list" }));
+    await until("the answer gets through", () => refusals < 0);
+  }
+});
+
+worldTest("a key that the server quotes in its refusal is masked", async (world) => {
+  const remote = await listen(
+    world,
+    ({ headers, query }, response) =>
+      response.writeHead(403).end(`Bad key ${headers.authorization.slice(7)} for ${query}`),
+  );
+  const client = world.spawn([
+    `${remote.origin}/?key=s3cret-query`,
+    "--header",
+    "Authorization: Bearer s3cret-header",
+  ]);
+  await assertRejects(() => client.start(), Error, "Bad key *** for key=***");
+  await client.end();
+  assertMatch(client.stderr, /Bad key \*\*\* for key=\*\*\*/);
+});
+
+worldTest(
+  "a 404 or 400 that answers the call itself does not pass for a lost session",
+  async (world) => {
+    const remote = await streamableRemote(world, {
+      before({ message: { id, method, params } = {} }, response) {
+        const [status, code] = method === "ping" ? [400, -32601] : [Number(params?.name), -32002];
+        return status && response.writeHead(status, JSON_TYPE)
+          .end(JSON.stringify({ jsonrpc: "2.0", id, error: { code, message: "No" } }));
+      },
+    });
+    const client = await world.spawn([remote.url]).start();
+    for (const name of ["404", "400"]) {
+      assertEquals(
+        (await client.attempt(name)).error.code,
+        -32002,
+      );
+    }
+    assertEquals([remote.runs("initialize"), remote.seen("tools/call").length], [1, 2]);
+  },
+);

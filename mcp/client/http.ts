@@ -46,7 +46,7 @@ export const POST_HEADERS = {
   "accept": `application/json, ${EVENT_STREAM}`,
 };
 
-const MAX_ERROR_BYTES = 1024 * 1024;
+export const MAX_ERROR_BYTES = 1024 * 1024;
 const MAX_QUOTE_CHARACTERS = 400;
 
 /** An HTTP request that the server provably did not act on. */
@@ -68,6 +68,11 @@ export class Unsent extends Error {
 /** The URL does not speak the transport that was tried. */
 export class WrongTransport extends Unsent {
   override readonly name = "WrongTransport";
+}
+
+/** The server no longer knows the session. */
+export class SessionEnded extends Unsent {
+  override readonly name = "SessionEnded";
 }
 
 export class TooLarge extends Error {
@@ -95,6 +100,12 @@ export function withHeaders(
     ...request,
     headers: where === "over" ? { ...headers, ...more } : { ...more, ...headers },
   };
+}
+
+/** `response` with another body. Its own must have been read or discarded. */
+export function withBody(response: HttpResponse, text: string): HttpResponse {
+  const chunks = [new TextEncoder().encode(text)];
+  return { ...response, read: () => Promise.resolve(chunks.pop() ?? null) };
 }
 
 export function isSuccess({ status }: HttpResponse): boolean {
@@ -160,6 +171,10 @@ export class Rejection {
 
   static async read(response: HttpResponse): Promise<Rejection> {
     return new Rejection(response, await readBody(response, MAX_ERROR_BYTES).catch(() => ""));
+  }
+
+  get code(): number | undefined {
+    return this.error?.message.error?.code;
   }
 
   /** Whether the server put the request off. A bare 503 may come from a gateway that passed it on. */

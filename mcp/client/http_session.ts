@@ -2,7 +2,7 @@
 import { delay } from "@std/async/delay";
 import { type Backoff, backoffDelay } from "../wire/backoff.ts";
 import { randomHex } from "../wire/digest.ts";
-import { type Fields, type Frame, request, type RequestFrame } from "../wire/frame.ts";
+import { ErrorCode, type Fields, type Frame, request, type RequestFrame } from "../wire/frame.ts";
 import {
   EVENT_STREAM,
   type ModernHeaders,
@@ -79,14 +79,16 @@ export class HttpSession {
       const failure = explain(error, this.url);
       throw failure instanceof Unsent ? failure : new Unsent(failure.message, { cause: error });
     });
-    const { status } = response;
-    // A 500 is the server's own, and some give it for a session that they do not know.
-    if (!isSuccess(response) && !isFinalStatus(status) && status !== 500) {
-      throw (await Rejection.read(response)).toUnsent();
+    if (isSuccess(response)) {
+      response.discard();
+      return true;
     }
-    response.discard();
+    const rejection = await Rejection.read(response);
+    const { status, code } = rejection;
+    // A 500 is the server's own, and some give it for a session that they do not know.
+    if (!isFinalStatus(status) && status !== 500) throw rejection.toUnsent();
     // A demand for credentials is for the next real call to meet.
-    return isSuccess(response) || status === 401 || status === 403;
+    return status === 401 || status === 403 || code === ErrorCode.METHOD_NOT_FOUND;
   }
 
   #headersOf(frame: Frame): Record<string, string> {

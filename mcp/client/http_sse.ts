@@ -7,9 +7,17 @@ import { EVENT_STREAM } from "../wire/headers.ts";
 import { Deadline } from "./deadline.ts";
 import { readEvents } from "./event_stream.ts";
 import { explain, frameOf, type HttpOptions, isEventStream } from "./http.ts";
-import { isSuccess, POST_HEADERS, Rejection, requestsOf, Unsent, WrongTransport } from "./http.ts";
+import {
+  isSuccess,
+  POST_HEADERS,
+  Rejection,
+  requestsOf,
+  SessionEnded,
+  Unsent,
+  WrongTransport,
+} from "./http.ts";
 import { isOwnPing } from "./http_session.ts";
-import { FAREWELL_MS, Outbox } from "./outbox.ts";
+import { FAREWELL_MS, Outbox, persist } from "./outbox.ts";
 
 /** The statuses with which a Streamable HTTP server turns down a GET that has no session. */
 const NOT_SSE = [400, 404, 405];
@@ -98,25 +106,29 @@ class SseChannel implements Channel {
     const endpoint = await this.#endpoint;
     if (!endpoint) return;
     try {
-      const response = await this.#options.http(endpoint, {
-        method: "POST",
-        headers: POST_HEADERS,
-        body: frame.text,
-        signal: this.#aborter.signal,
-        background: isOwnPing(frame),
-      });
-      if (isSuccess(response)) return response.discard();
-      const rejection = await Rejection.read(response);
-      if (rejection.postponed) throw rejection.toUnsent();
-      if (NO_SESSION.includes(rejection.status)) throw new Unsent(rejection.message);
-      if (rejection.status >= 500) return this.#lose(frame, new Loss(rejection.message));
-      for (const request of requestsOf(frame)) this.#receiver?.send(rejection.answer(request));
+      await persist(frame, this.#aborter.signal, () => this.#attempt(endpoint, frame));
     } catch (error) {
       if (!(error instanceof Unsent)) return this.#lose(frame, Loss.from(explain(error, endpoint)));
       const loss = error.toLoss([frame, ...this.#outbox.recall()]);
       this.#receiver?.retire(loss);
       this.#lose(frame, loss);
     }
+  }
+
+  async #attempt(endpoint: URL, frame: Frame): Promise<void> {
+    const response = await this.#options.http(endpoint, {
+      method: "POST",
+      headers: POST_HEADERS,
+      body: frame.text,
+      signal: this.#aborter.signal,
+      background: isOwnPing(frame),
+    });
+    if (isSuccess(response)) return response.discard();
+    const rejection = await Rejection.read(response);
+    if (rejection.postponed) throw rejection.toUnsent();
+    if (NO_SESSION.includes(rejection.status)) throw new SessionEnded(rejection.message);
+    if (rejection.status >= 500) return this.#lose(frame, new Loss(rejection.message));
+    for (const request of requestsOf(frame)) this.#receiver?.send(rejection.answer(request));
   }
 
   #lose(frame: Frame, loss: Loss): void {

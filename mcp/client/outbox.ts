@@ -8,7 +8,8 @@ import type { Frame } from "../wire/frame.ts";
 import { Gate, settlesWithin } from "../wire/gate.ts";
 import { cancelledId, Method } from "../wire/protocol.ts";
 import { CallQueue, newCall } from "./call_queue.ts";
-import { requestsOf } from "./http.ts";
+import { requestsOf, SessionEnded, Unsent } from "./http.ts";
+import { resumePause } from "./http_session.ts";
 
 /** The time that a closing channel allows for each of its last words. */
 export const FAREWELL_MS = 1000;
@@ -16,6 +17,7 @@ export const FAREWELL_MS = 1000;
 const MAX_OPEN_REQUESTS = 256;
 /** A server that is slow to acknowledge one frame must not stall all others. */
 const ACKNOWLEDGEMENT_MS = 1000;
+const MAX_ATTEMPTS = 4;
 
 export class Outbox {
   readonly #post: (frame: Frame) => Promise<void>;
@@ -89,11 +91,36 @@ export class Outbox {
     this.#notices--;
     this.#held = true;
     const posted = this.#post(frame);
-    const essential = frame.kind === "notification" && frame.method === Method.INITIALIZED;
-    await (essential ? posted : settlesWithin(ACKNOWLEDGEMENT_MS, posted));
+    await (endsHandshake(frame) ? posted : settlesWithin(ACKNOWLEDGEMENT_MS, posted));
     this.#held = false;
     this.#advance();
   }
+}
+
+/**
+ * Runs `post`, and again after a pause if `frame` did not get through and recovery will not send it
+ * again. An answer that was dropped would leave the call that asked for it waiting for ever.
+ */
+export async function persist(
+  frame: Frame,
+  signal: AbortSignal,
+  post: () => Promise<void>,
+): Promise<void> {
+  for (let attempts = 1;; attempts++) {
+    try {
+      return await post();
+    } catch (error) {
+      if (!(error instanceof Unsent) || error instanceof SessionEnded || error.advice.next) {
+        throw error;
+      }
+      if (hasRequest(frame) || endsHandshake(frame) || attempts === MAX_ATTEMPTS) throw error;
+      await resumePause({}, attempts, signal, error.advice.retryAfterMs);
+    }
+  }
+}
+
+function endsHandshake(frame: Frame): boolean {
+  return frame.kind === "notification" && frame.method === Method.INITIALIZED;
 }
 
 function hasRequest(frame: Frame): boolean {

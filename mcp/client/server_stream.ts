@@ -2,16 +2,12 @@
 import type { Sink } from "../wire/channel.ts";
 import { type EventSink, readEvents } from "./event_stream.ts";
 import { explain, frameOf, isEventStream, isFinalStatus, isSuccess } from "./http.ts";
-import { Rejection, Unsent } from "./http.ts";
+import { Rejection, SessionEnded, Unsent } from "./http.ts";
 import { type HttpSession, resumePause } from "./http_session.ts";
 
 /** A stream that lasts this long was not a failed attempt. */
 const STABLE_MS = 10_000;
 const NOT_IMPLEMENTED = 501;
-
-export class SessionEnded extends Unsent {
-  override readonly name = "SessionEnded";
-}
 
 /**
  * Keeps the stream open, and resolves once the server has shown that it offers none. It throws

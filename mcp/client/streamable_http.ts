@@ -6,10 +6,17 @@ import { settlesWithin } from "../wire/gate.ts";
 import { HEADER_MISMATCH, ModernHeaders } from "../wire/headers.ts";
 import { cancelledId, Meta, Method } from "../wire/protocol.ts";
 import { Exchange } from "./exchange.ts";
-import { type HttpOptions, type Rejection, TooLarge, Unsent, WrongTransport } from "./http.ts";
+import {
+  type HttpOptions,
+  type Rejection,
+  SessionEnded,
+  TooLarge,
+  Unsent,
+  WrongTransport,
+} from "./http.ts";
 import { HttpSession, ownRequest } from "./http_session.ts";
-import { FAREWELL_MS, Outbox } from "./outbox.ts";
-import { SessionEnded, watchServer } from "./server_stream.ts";
+import { FAREWELL_MS, Outbox, persist } from "./outbox.ts";
+import { watchServer } from "./server_stream.ts";
 
 /** Calls wait this long for the server's own stream, so that what they cause has a way back. */
 const STREAM_HEAD_START_MS = 250;
@@ -114,12 +121,7 @@ class StreamableChannel implements Channel {
     const exchange = new Exchange(this.#session, frame, this.#sink);
     this.#exchanges.add(exchange);
     try {
-      let rejection = await exchange.run();
-      if (method === "tools/call" && rejection?.error?.message.error?.code === HEADER_MISMATCH) {
-        await this.#listTools(frame as RequestFrame, exchange.signal);
-        rejection = await exchange.run();
-      }
-      if (rejection) await this.#rejected(exchange, method, rejection);
+      await persist(frame, exchange.signal, () => this.#attempt(exchange, method));
     } catch (error) {
       this.#failed(exchange, method, error as Error);
     }
@@ -127,6 +129,15 @@ class StreamableChannel implements Channel {
     if (method === Method.INITIALIZED && !this.#watching.signal.aborted) {
       await settlesWithin(STREAM_HEAD_START_MS, this.#watch());
     }
+  }
+
+  async #attempt(exchange: Exchange, method: string): Promise<void> {
+    let rejection = await exchange.run();
+    if (exchange.modern && method === "tools/call" && rejection?.code === HEADER_MISMATCH) {
+      await this.#listTools(exchange.frame as RequestFrame, exchange.signal);
+      rejection = await exchange.run();
+    }
+    if (rejection) await this.#rejected(exchange, method, rejection);
   }
 
   /** Answers the requests that the server turned down, or throws if that is not yet their end. */
@@ -138,17 +149,25 @@ class StreamableChannel implements Channel {
       if (!addressed) {
         throw NOT_STREAMABLE.includes(status) ? new WrongTransport(message) : rejection.toUnsent();
       }
-    } else if (!exchange.modern && await this.#sessionEnded(rejection, exchange.signal)) {
+    } else if (!exchange.modern && await this.#sessionEnded(rejection, exchange)) {
       throw new SessionEnded(`The session has ended: ${message}`);
     } else if (status >= 500 && !addressed) throw new Error(message);
     for (const request of exchange.open.values()) this.#sink.send(rejection.answer(request));
   }
 
-  /** Some servers say 400 for an unknown session. A ping tells that from a bad request. */
-  async #sessionEnded({ status, error }: Rejection, signal: AbortSignal): Promise<boolean> {
-    if (!this.#session.id) return false;
-    if (status === 404) return error?.message.error?.code !== ErrorCode.METHOD_NOT_FOUND;
-    return status === 400 && !await this.#session.exists(signal);
+  /**
+   * A 404 means so, unless it is about the request itself. Some servers say 400. In doubt a ping
+   * decides, since a wrong guess would cost the session and send the request again.
+   */
+  async #sessionEnded(
+    { status, error, code }: Rejection,
+    { open, signal }: Exchange,
+  ): Promise<boolean> {
+    if (!this.#session.id || (status !== 400 && status !== 404)) return false;
+    const specific = open.has(error?.id as Id) ||
+      code === ErrorCode.METHOD_NOT_FOUND;
+    if (status === 404 && !specific) return true;
+    return !await this.#session.exists(signal).catch(() => true);
   }
 
   #failed({ frame, open, abandoned }: Exchange, method: string, error: Error): void {

@@ -1,11 +1,6 @@
 /** Adds an OAuth token to each request, and gets another when the server turns it down. */
 import { unlessAborted } from "../../mcp/client/deadline.ts";
-import {
-  type Http,
-  type HttpRequest,
-  type HttpResponse,
-  withHeaders,
-} from "../../mcp/client/http.ts";
+import { type Http, type HttpRequest, withBody, withHeaders } from "../../mcp/client/http.ts";
 import { messageOf } from "../../mcp/wire/channel.ts";
 import type { Account, Token, TokenRequest } from "./protocol.ts";
 import { hasTokens } from "./store.ts";
@@ -64,14 +59,8 @@ export function withBearer(http: Http, account: Account, say: (line: string) => 
         const interactive = !request.background;
         await renew({ need, rejected: used?.value, challenge, interactive }, request);
       } catch (error) {
-        return explained(response, messageOf(error));
+        return withBody(response, messageOf(error));
       }
     }
   };
-}
-
-/** `response`, with the reason why no token could be had as its body. */
-function explained(response: HttpResponse, reason: string): HttpResponse {
-  const body = [new TextEncoder().encode(reason)];
-  return { ...response, read: () => Promise.resolve(body.pop() ?? null) };
 }

@@ -8,12 +8,13 @@ import { withCookies } from "./cookies.ts";
 import { withUserHeaders } from "./headers.ts";
 import { ignoreTools } from "./ignore_tools.ts";
 import { keepAlive } from "./keep_alive.ts";
+import { maskSecrets } from "./mask_secrets.ts";
 import { networkHttp } from "./network.ts";
 import type { Settings } from "./settings.ts";
 
 export function remoteHttp(settings: Settings): Http {
   const { url, network, account, say } = settings;
-  const wire = networkHttp(network);
+  const wire = maskSecrets(networkHttp(network));
   const plain = withCookies(settings.debug ? traced(wire, say) : wire);
   const authorized = account ? withBearer(plain, account, say) : plain;
   const trusted = withUserHeaders(authorized, url, settings.headers, settings.headerCommand);

@@ -5,6 +5,9 @@ import { messageOf } from "../../mcp/wire/channel.ts";
 import { isLoopback } from "../../mcp/wire/guard.ts";
 import { directHttp, type DirectOptions, IDLE_MS } from "./direct_http.ts";
 
+/** Nothing closes these, so a daemon must not make one for every refresh. */
+const proxyClients = new Map<string, Deno.HttpClient>();
+
 export interface Network extends DirectOptions {
   readonly allowHttp: boolean;
   /** The proxy for each scheme, such as `https:`. */
@@ -52,11 +55,13 @@ export function proxyFor(url: URL, network: Network): string | undefined {
 /** Tunnels, SOCKS and proxy credentials are left to `fetch`. */
 function proxied(proxy: string, { caCerts }: Network): Http {
   const url = proxy.includes("://") ? proxy : `http://${proxy}`;
-  let client: Deno.HttpClient | undefined;
+  const key = JSON.stringify([url, caCerts]);
   return overFetch(async (target, init) => {
     // Its own error would quote the password.
     if (!URL.canParse(url)) throw new Error("the proxy variable is not a URL");
-    client ??= Deno.createHttpClient({ proxy: { url }, caCerts, poolIdleTimeout: IDLE_MS });
+    const client = proxyClients.get(key) ??
+      Deno.createHttpClient({ proxy: { url }, caCerts, poolIdleTimeout: IDLE_MS });
+    proxyClients.set(key, client);
     return await fetch(target, { ...init, client });
   });
 }

@@ -21,7 +21,8 @@ export const toolResult = (value) => ({
 export async function listen(world, handler, tls) {
   const log = [];
   async function serve(request, response) {
-    const body = await text(request).catch(() => "");
+    const body = await text(request).catch(() => {});
+    if (body === undefined) return;
     const { pathname: path, searchParams: query } = new URL(request.url, "http://host");
     const { method, headers, socket } = request;
     const message = headers["content-type"]?.includes("json") && body
