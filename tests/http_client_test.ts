@@ -169,3 +169,14 @@ Deno.test("no event is read while the receiver has no room", async () => {
   room.resolve();
   await done;
 });
+
+Deno.test("an abort ends a body even if fetch does not see to it", async () => {
+  let cancelled = false;
+  const body = new ReadableStream({ cancel: () => void (cancelled = true) });
+  const aborter = new AbortController();
+  const http = overFetch(() => Promise.resolve(new Response(body)));
+  const reading = readBody(await post(http, "https://mcp.example", "", aborter.signal));
+  aborter.abort();
+  await assertRejects(() => reading);
+  assert(cancelled);
+});

@@ -15,13 +15,20 @@ export function overFetch(fetch: (url: URL, init: RequestInit) => Promise<Respon
     const response = await fetch(url, { method, headers, body, signal, redirect: "manual" })
       .catch((error) => Promise.reject(trueCause(error, url)));
     const reader = response.body?.getReader();
-    return {
-      url,
-      status: response.status,
-      headers: response.headers,
-      read: async () => (await reader?.read())?.value ?? null,
-      discard: () => void reader?.cancel().catch(() => {}),
-    };
+    function discard(): null {
+      signal.removeEventListener("abort", discard);
+      reader?.cancel().catch(() => {});
+      return null;
+    }
+    async function read(): Promise<Uint8Array | null> {
+      const chunk = (await reader?.read())?.value;
+      signal.throwIfAborted();
+      return chunk ?? discard();
+    }
+    // Deno's `fetch` does not always pass an abort on to a body that is being read.
+    if (signal.aborted) discard();
+    else signal.addEventListener("abort", discard);
+    return { url, status: response.status, headers: response.headers, read, discard };
   };
 }
 
