@@ -93,6 +93,19 @@ Deno.test("a question is refused while another client's call, even a cancelled o
   assertEquals(upstream.flatMap(({ result }) => result ?? []), [{ from: "a" }]);
 });
 
+Deno.test("a question that a list request may have caused goes to no other client", () => {
+  const { upstream, server, clients: [lister, caller] } = table();
+  lister.send({ id: 1, method: "tools/list" });
+  caller.send(call(1));
+  const { id } = upstream.at(-1);
+  server(elicit("either"));
+  server({ id, result: {} });
+  server(elicit("certain"));
+  assertEquals([lister.seen.map(({ id }) => id), caller.seen.map(({ id }) => id)], [["certain"], [
+    1,
+  ]]);
+});
+
 Deno.test("the server logs at the most verbose level, and each client hears its own", () => {
   const { upstream, server, clients: [a, b] } = table();
   a.send({ id: 1, method: "logging/setLevel", params: { level: "debug" } });
@@ -170,16 +183,19 @@ Deno.test("listen streams with one id stay apart, up to their closing result", (
 const showRoots = (client, uri) =>
   client.send({ id: client.seen.at(-1).id, result: { roots: [{ uri }] } });
 
-Deno.test("roots asked for during a call are those of the caller, whoever answers first", () => {
-  const { upstream, server, clients: [idle, caller] } = table();
-  caller.send(call(1));
-  server({ id: 0, method: "roots/list" });
-  showRoots(idle, "file:///idle");
-  showRoots(caller, "file:///caller");
-  assertEquals([upstream.at(-1).result.roots, idle.seen.at(-1)], [
-    [{ uri: "file:///caller" }],
-    "retired",
-  ]);
+Deno.test("roots asked for during a request are those of its client, whoever answers first", () => {
+  const cancel = { method: "notifications/cancelled", params: { requestId: 1 } };
+  for (const messages of [[call(1)], [{ id: 1, method: "resources/list" }], [call(1), cancel]]) {
+    const { upstream, server, clients: [idle, caller] } = table();
+    messages.forEach(caller.send);
+    server({ id: 0, method: "roots/list" });
+    showRoots(idle, "file:///idle");
+    showRoots(caller, "file:///caller");
+    assertEquals([upstream.at(-1).result.roots, idle.seen.at(-1)], [
+      [{ uri: "file:///caller" }],
+      "retired",
+    ]);
+  }
 });
 
 Deno.test("roots are refused while clients with different ones both have calls in flight", () => {

@@ -10,7 +10,7 @@ import { ErrorCode, errorFor, type Frame, type Id, idSource, partsOf } from "../
 import { request, resultFor, rewrite } from "../wire/frame.ts";
 import type { NotificationFrame, RequestFrame, ResponseFrame } from "../wire/frame.ts";
 import { sourceAt } from "../wire/json_text.ts";
-import { cancellation, cancelledId, mayLeaveState, Meta, Method } from "../wire/protocol.ts";
+import { cancellation, cancelledId, Meta, Method } from "../wire/protocol.ts";
 import { modernVersion, subscriptionId } from "../wire/protocol.ts";
 import { Ownership } from "./ownership.ts";
 import type { Seat } from "./seat.ts";
@@ -58,7 +58,7 @@ export class Multiplexer {
     this.#roots = new SharedRoots({
       seats: this.seats,
       toServer: effects.toServer,
-      isBusy: (seat) => this.#callers().has(seat),
+      callers: () => this.#callers(),
       admit: (seat) => seat.held.splice(0).forEach((frame) => this.#forward(seat, frame)),
       turnAway: (seat, roots) => {
         effects.learnRoots(seat, roots);
@@ -179,7 +179,7 @@ export class Multiplexer {
     if (waiting >= 0) seat.held.splice(waiting, 1);
     const ours = seat.calls.get(id!);
     if (ours === undefined) return;
-    if (mayLeaveState(this.#calls.get(ours)!.frame)) {
+    if (mayCauseQuestions(this.#calls.get(ours)!.frame)) {
       this.#forgetOldCancellations();
       this.#cancelledAt.delete(seat);
       this.#cancelledAt.set(seat, this.#effects.now());
@@ -278,19 +278,19 @@ export class Multiplexer {
     return [...seats].filter((seat) => seat.attentive && !seat.retired && this.#roots.admits(seat));
   }
 
-  /** The clients with a call or task that the server may be working on. */
+  /** The clients, present or not, with a request or task that the server may be working on. */
   #callers(): Set<Seat> {
-    return new Set(
-      [...this.#calls.values()].filter(({ frame }) => mayLeaveState(frame)).map(({ seat }) => seat),
-    );
+    this.#forgetOldCancellations();
+    const callers = new Set(this.#cancelledAt.keys());
+    for (const { seat, frame } of this.#calls.values()) {
+      if (mayCauseQuestions(frame)) callers.add(seat);
+    }
+    return callers;
   }
 
   /** The one client that can have caused what the server is doing, if that is certain. */
   #onlyCause(): Seat | undefined {
-    this.#forgetOldCancellations();
-    const suspects = this.#everSeated === 1
-      ? this.seats
-      : new Set([...this.#callers(), ...this.#cancelledAt.keys()]);
+    const suspects = this.#everSeated === 1 ? this.seats : this.#callers();
     const [seat] = suspects;
     return suspects.size === 1 && this.seats.has(seat) ? seat : undefined;
   }
@@ -301,4 +301,9 @@ export class Multiplexer {
       this.#cancelledAt.delete(seat);
     }
   }
+}
+
+/** Even a list may: a server can ask for roots, or for a sign-in, in order to make it. */
+function mayCauseQuestions({ method }: RequestFrame): boolean {
+  return method !== Method.PING && method !== Method.LISTEN;
 }

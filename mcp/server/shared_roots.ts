@@ -21,8 +21,8 @@ export interface Roots {
 export interface RootsHost {
   readonly seats: ReadonlySet<Seat>;
   toServer(frame: Frame): void;
-  /** Whether a call of this client's may be what makes the server ask. */
-  isBusy(seat: Seat): boolean;
+  /** The clients whose requests may be what makes the server ask. */
+  callers(): ReadonlySet<Seat>;
   admit(seat: Seat): void;
   turnAway(seat: Seat, roots: Roots): void;
 }
@@ -103,7 +103,7 @@ export class SharedRoots {
     if (!this.current) {
       if (this.#asked.length === 0) return;
       // A call in flight must not see another client's roots, so its client has the say.
-      const busy = [...this.#host.seats].filter((seat) => this.#host.isBusy(seat));
+      const busy = [...this.#host.callers()].filter((seat) => this.#host.seats.has(seat));
       const voters = busy.length ? busy : [...this.#shown.keys()].slice(0, 1);
       if (!voters.length || voters.some((seat) => this.#probes.has(seat))) return;
       const keys = new Set(voters.map((seat) => this.#shown.get(seat)?.key));
