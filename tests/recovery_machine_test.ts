@@ -30,6 +30,19 @@ Deno.test("a server that has worked is retried for ever, at a capped rate", () =
   assertEquals([gaps.length, ...gaps.slice(0, 4), gaps.at(-1)], [50, 0, 100, 200, 400, 8000]);
 });
 
+Deno.test("a server that dies after each start is backed off, although its client lists each time", () => {
+  const sim = new Simulation().handshake();
+  for (let id = 0; id < 5; id++) {
+    sim.close(down);
+    if (sim.latest.closed) sim.pass(sim.wake - sim.now);
+    sim.open();
+    sim.answer();
+    sim.client({ id, method: id % 2 ? "resources/read" : "tools/list" });
+    sim.answer();
+  }
+  assertEquals(sim.channels.map(({ born }) => born), [0, 0, 100, 300, 700, 1500]);
+});
+
 Deno.test("a peer's Retry-After is kept to, and a long one fails calls at once", () => {
   const sim = new Simulation().handshake();
   sim.close(new Loss("busy", { retryAfterMs: 90_000 }));

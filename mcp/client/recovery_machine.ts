@@ -13,7 +13,7 @@ import { failureOf, Loss } from "../wire/channel.ts";
 import { ErrorCode, errorFor, type Frame, type Id, partsOf, rewrite } from "../wire/frame.ts";
 import type { NotificationFrame, RequestFrame, ResponseFrame, SingleFrame } from "../wire/frame.ts";
 import { cancellation, cancelledId, changeNotices, type ListenFilter } from "../wire/protocol.ts";
-import { mayLeaveState, Method, modernVersion, subscriptionId } from "../wire/protocol.ts";
+import { LISTS, mayLeaveState, Method, modernVersion, subscriptionId } from "../wire/protocol.ts";
 import { type Call, CallQueue, newCall } from "./call_queue.ts";
 import { Conversation } from "./conversation.ts";
 import { Questions } from "./questions.ts";
@@ -30,7 +30,7 @@ export class Generation {
   phase: "connecting" | "handshake" | "restoring" | "ready" | "retired" | "closed" = "connecting";
   /** When the phase began. */
   since = 0;
-  /** Whether it has answered the client. */
+  /** Whether it has answered something that the client asked of its own accord. */
   proven = false;
   readonly calls = new Map<Id, Call>();
 }
@@ -323,7 +323,8 @@ export class RecoveryMachine {
       this.#reclaim(call, new Loss(response.message.error.message));
       return false;
     }
-    generation.proven = this.#schedule.established = true;
+    this.#schedule.established = true;
+    generation.proven ||= !isRefresh(request);
     if (request.method === Method.INITIALIZE) {
       this.#schedule.noteHandshake(this.#effects.now() - generation.since);
       this.#enter(generation, "ready");
@@ -418,6 +419,11 @@ export class RecoveryMachine {
 
 function isListen(frame: Frame): boolean {
   return frame.kind === "request" && frame.method === Method.LISTEN;
+}
+
+/** What a client asks on being told of changes, and so after every restart. */
+function isRefresh({ method }: RequestFrame): boolean {
+  return LISTS.has(method) || method === Method.READ;
 }
 
 function isPlanned({ next }: Loss): boolean {

@@ -11,6 +11,7 @@ export const Method = {
   PROGRESS: "notifications/progress",
   SET_LEVEL: "logging/setLevel",
   LOG: "notifications/message",
+  READ: "resources/read",
   SUBSCRIBE: "resources/subscribe",
   UNSUBSCRIBE: "resources/unsubscribe",
   UPDATED: "notifications/resources/updated",
