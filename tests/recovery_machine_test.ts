@@ -143,6 +143,15 @@ Deno.test("a subscription confirmed by a retiring server reaches its successor t
   ]);
 });
 
+Deno.test("an era probe that the server ignores holds up neither an exit nor a restart", () => {
+  const sim = new Simulation();
+  sim.client({ id: "probe", method: "server/discover" });
+  sim.handshake();
+  assert(sim.machine.idle);
+  sim.machine.restart("reload");
+  assert(sim.channels[0].closed);
+});
+
 Deno.test("a full queue asks the client to wait", () => {
   const sim = new Simulation();
   for (let id = 0; !sim.machine.congested; id++) sim.client(call(id));

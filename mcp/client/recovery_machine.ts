@@ -80,7 +80,7 @@ export class RecoveryMachine {
 
   /** Whether the client waits for nothing. Listen streams never end, so they do not count. */
   get idle(): boolean {
-    for (const { calls } of this.#generations) if (hasWork(calls)) return false;
+    for (const generation of this.#generations) if (this.#hasWork(generation)) return false;
     return this.#queue.empty;
   }
 
@@ -192,7 +192,7 @@ export class RecoveryMachine {
   tick(): void {
     const now = this.#effects.now();
     for (const generation of this.#generations) {
-      if (generation.phase === "retired" && !hasWork(generation.calls)) {
+      if (generation.phase === "retired" && !this.#hasWork(generation)) {
         this.#dispose(generation, "The server was replaced");
       }
     }
@@ -237,6 +237,15 @@ export class RecoveryMachine {
       this.#dispatch(generation, this.#queue.shift()!);
     }
     return wake;
+  }
+
+  #hasWork({ calls }: Generation): boolean {
+    for (const { frame, order } of calls.values()) {
+      // Some legacy servers meet the era probe with silence, and the client goes on without it.
+      const givenUp = frame.method === Method.DISCOVER && this.#conversation.handshake;
+      if (order !== OWN && !isListen(frame) && !givenUp) return true;
+    }
+    return false;
   }
 
   #connect(): void {
@@ -432,9 +441,4 @@ function isPlanned({ next }: Loss): boolean {
 
 function needsOwnRoute(part: SingleFrame): boolean {
   return part.kind === "response" || cancelledId(part) !== undefined;
-}
-
-function hasWork(calls: Map<Id, Call>): boolean {
-  for (const { frame, order } of calls.values()) if (order !== OWN && !isListen(frame)) return true;
-  return false;
 }
