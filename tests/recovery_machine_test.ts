@@ -1,9 +1,12 @@
 import { assert, assertEquals, assertNotEquals, assertStringIncludes } from "@std/assert";
+import { Recovery } from "../mcp/client/recovery.ts";
 import { Loss } from "../mcp/wire/channel.ts";
 import { ErrorCode } from "../mcp/wire/frame.ts";
 import { Meta } from "../mcp/wire/protocol.ts";
+import { CHILD_POLICY } from "../shim/daemon/child_policy.ts";
 import { Random } from "./support/random.ts";
 import { Simulation } from "./support/simulation.ts";
+import { until } from "./support/until.ts";
 
 const call = (id) => ({ id, method: "tools/call" });
 const methodsOf = (channel) => channel.sent.map(({ method }) => method);
@@ -157,6 +160,16 @@ Deno.test("a full queue asks the client to wait", () => {
   for (let id = 0; !sim.machine.congested; id++) sim.client(call(id));
   sim.open();
   assertEquals([sim.latest.sent.length, sim.machine.congested], [1024, false]);
+});
+
+Deno.test("a restart frees a client that waits for a server which has stopped reading", async () => {
+  const deaf = { listen() {}, send() {}, ready: () => new Promise(() => {}), async close() {} };
+  const recovery = new Recovery(() => Promise.resolve(deaf), CHILD_POLICY);
+  recovery.listen({ send() {}, ready() {} });
+  const [pressure] = await until("it is connected", () => recovery.ready() && [recovery.ready()]);
+  recovery.restart("reload");
+  await pressure;
+  await recovery.close();
 });
 
 /** Plays one random schedule of a client, servers and faults, and then lets everything settle. */

@@ -16,6 +16,8 @@ export class Recovery implements Channel {
   /** Channels that are still opening or closing. */
   readonly #unfinished = new Set<Promise<void>>();
   readonly #changed = new Gate();
+  /** Opens when the current channel has room again, or is retired. */
+  readonly #relieved = new Gate();
   #client?: Sink;
   #timer?: ReturnType<typeof setTimeout>;
   #closed = false;
@@ -50,12 +52,15 @@ export class Recovery implements Channel {
     if (this.#machine.congested && !this.#closed) {
       return this.#changed.wait().then(() => this.ready());
     }
-    return this.#channels.get(this.#machine.current!)?.ready();
+    const pressure = this.#channels.get(this.#machine.current!)?.ready();
+    pressure?.then(() => this.#relieved.open());
+    return pressure && this.#relieved.wait();
   }
 
   /** Replaces the channel under the client, letting calls in flight finish. */
   restart(reason: string): void {
     if (!this.#closed) this.#machine.restart(reason);
+    this.#relieved.open();
   }
 
   /** Reports that the client has left, and resolves when the work that goes on is done. */
@@ -96,7 +101,10 @@ export class Recovery implements Channel {
         this.#changed.open();
       },
       lost: (request, loss) => this.#closed || machine.lost(generation, request, loss),
-      retire: (loss) => this.#closed || machine.retire(generation, loss),
+      retire: (loss) => {
+        if (!this.#closed) machine.retire(generation, loss);
+        this.#relieved.open();
+      },
       closed: (loss) => this.#closed || machine.closed(generation, loss),
     });
     if (generation.phase === "connecting") machine.opened(generation, channel.resumed ?? false);
