@@ -7,6 +7,7 @@ import {
 } from "@std/assert";
 import { delay } from "@std/async/delay";
 import { ErrorCode, MAX_FRAME_BYTES } from "../mcp/wire/frame.ts";
+import { HostedServer } from "../shim/daemon/hosted_server.ts";
 import { until } from "./support/until.ts";
 import { HOLDFAST, isAlive, LINUX, memoryOf, POSIX, worldTest } from "./support/world.ts";
 
@@ -141,6 +142,23 @@ worldTest("stderr reaches the client and the log, and stray stdout only the log"
   assertEquals(client.inbox, []);
   const { stdout } = await world.run(["logs", (await world.status()).servers[0].id]);
   assertMatch(stdout, /stdout: Ready!\n.*stdout: \{"level.*\ndéjà vu\n/);
+});
+
+worldTest("a flood of stray stdout reaches the log in few writes", async (world) => {
+  const writes = [];
+  const script = 'console.log("noise\\n".repeat(10_000))';
+  const server = new HostedServer(
+    { command: Deno.execPath(), args: ["eval", script], cwd: world.dir, env: world.env },
+    {
+      reaper: { guard: (spawn) => spawn(), release() {} },
+      openLog: () => ({ write: (text) => writes.push(text), note() {} }),
+    },
+  );
+  const channel = await server.start(new AbortController().signal);
+  await new Promise((closed) => channel.listen({ ready() {}, closed }));
+  await channel.close();
+  assertEquals(writes.join(""), "stdout: noise\n".repeat(10_000));
+  assert(writes.length < 100);
 });
 
 worldTest("a flood of stderr that nobody reads blocks nothing and fills no disk", async (world) => {

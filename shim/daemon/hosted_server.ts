@@ -15,6 +15,7 @@ import { describeCommand } from "./redact.ts";
  * predecessor's calls to finish. But those have no time limit, and may be waiting for a later call.
  */
 const PREDECESSOR_MS = 10_000;
+const MAX_NOISE_CHARACTERS = 8192;
 
 export type ServerLog = Pick<Log, "write" | "note">;
 
@@ -37,6 +38,8 @@ export class HostedServer {
   readonly #children = new Set<ChildChannel>();
   #running?: ChildChannel;
   #calls = 0;
+  /** Stray stdout on its way to the log. */
+  #noise = "";
 
   constructor(spec: LaunchSpec, { reaper, openLog }: Premises) {
     this.spec = spec;
@@ -50,7 +53,7 @@ export class HostedServer {
     signal.throwIfAborted();
     const child = await startChild(this.spec, {
       reaper: this.#reaper,
-      onNoise: (line) => this.#log.note(`stdout: ${line}`),
+      onNoise: (line) => this.#logNoise(line),
       onStderr: (text) => {
         this.#log.write(text);
         for (const client of this.clients) client.onStderr(text);
@@ -91,6 +94,17 @@ export class HostedServer {
       calls: this.#calls,
       restarts: this.restarts,
     };
+  }
+
+  /** One write for all the lines of a read, since writing holds up every client. */
+  #logNoise(line: string): void {
+    if (!this.#noise) {
+      queueMicrotask(() => {
+        this.#log.write(this.#noise);
+        this.#noise = "";
+      });
+    }
+    this.#noise += `stdout: ${line.slice(0, MAX_NOISE_CHARACTERS)}\n`;
   }
 
   #adopt(child: ChildChannel): void {

@@ -1,4 +1,5 @@
 /** A stdio server or agent as a channel. Closing the channel ends the process's whole tree. */
+import { delay } from "@std/async/delay";
 import {
   type Channel,
   Loss,
@@ -21,6 +22,8 @@ import { windowsInvocation } from "./windows.ts";
 
 /** How long one sign of an exit waits for the others. A grandchild may hold the pipes for ever. */
 const SETTLE_MS = 200;
+/** A pipe that is never empty starves all other I/O, so a read this full is followed by a pause. */
+const FLOOD_LINES = 256;
 
 export interface ChildOptions {
   readonly reaper: Reaper;
@@ -96,12 +99,21 @@ export class ChildChannel implements Channel {
 
   listen(receiver: Receiver): void {
     this.#receiver = receiver;
-    const onward = {
-      send: (frame: Frame) => this.#receiver?.send(frame),
-      ready: () => this.#pressure(),
+    let lines = 0;
+    const ready = (): Pressure => {
+      const flooded = lines > FLOOD_LINES && !this.#ending;
+      lines = 0;
+      return this.#pressure() ?? (flooded ? delay(0) : undefined);
     };
+    const onward = { send: (frame: Frame) => this.#receiver?.send(frame), ready };
     const sink = frameSink(onward, this, ({ text }) => this.#options.onNoise(text));
-    this.#awaitEnd(readLines(this.#stdout.read, sink).catch(() => {}));
+    // A parse that fails is slow, and every client of this process would wait for a flood of them.
+    const line = (text: string): void => {
+      lines++;
+      if (text.includes("jsonrpc")) sink.line(text);
+      else if (text.trim()) this.#options.onNoise(text);
+    };
+    this.#awaitEnd(readLines(this.#stdout.read, { ...sink, line }).catch(() => {}));
   }
 
   send(frame: Frame): void {
