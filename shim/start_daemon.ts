@@ -9,6 +9,8 @@ import { holdfastHome } from "./link/home.ts";
 
 /** How long to leave the start to another shim, which may be paused. */
 const COURTESY_MS = 2000;
+/** A daemon that loses the election leaves a leader, so more starts than this mean it never ran. */
+const MAX_STARTS = 5;
 
 /** One shim's attempt to start a daemon. The daemons' own lock decides; this one only saves work. */
 export class DaemonStart implements Disposable {
@@ -17,6 +19,7 @@ export class DaemonStart implements Disposable {
   readonly #entry: string;
   readonly #folder: string;
   readonly #turn: Lock;
+  #starts = 0;
   #patienceEnds?: number;
   #letGo?: () => void;
 
@@ -40,6 +43,9 @@ export class DaemonStart implements Disposable {
   }
 
   #spawn(): void {
+    if (++this.#starts > MAX_STARTS) {
+      throw new Error(`${this.#entry} exits when run with ${DAEMON_FLAG}: it must call runDaemon`);
+    }
     withholdStdio();
     const [command, ...args] = selfCommand(this.#entry, [DAEMON_FLAG, this.#folder]);
     const child = new Deno.Command(command, {

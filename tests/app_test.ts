@@ -136,9 +136,12 @@ worldTest(
 
 worldTest("an entry file that never runs the daemon is explained to the client", async (world) => {
   const command = project(world);
-  world.write(
-    "project/main.ts",
-    'import { runShim } from "@holdfast/holdfast/shim"; await runShim({ bundlePath: import.meta.filename });',
-  );
-  await assertRejects(() => world.spawn([], { command }).start(), Error, "it must call runDaemon");
+  for (const daemon of ["project/main.ts", "empty.js"]) {
+    const bundlePath = JSON.stringify(world.write(daemon));
+    world.write(
+      "project/main.ts",
+      `import { runShim } from "@holdfast/holdfast/shim"; await runShim({ bundlePath: ${bundlePath} });`,
+    );
+    await assertRejects(() => world.spawn([], { command }).start(), Error, "must call runDaemon");
+  }
 });
