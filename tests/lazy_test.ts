@@ -181,3 +181,13 @@ Deno.test("a process that has only listed is stopped unnoticed, and one that has
   assertEquals([processes.map(({ running }) => running), seen.length], [[false, true], 3]);
   await client.close();
 });
+
+Deno.test("a setting that only the server can take keeps it running, and does not restart it for ever", async () => {
+  const { client, processes, ask } = pagedServer();
+  await ask(1, "initialize");
+  await until("the idle process is stopped", () => !processes[0].running);
+  await ask(2, "logging/setLevel");
+  await delay(50);
+  assertEquals(processes.map(({ running }) => running), [false, true]);
+  await client.close();
+});

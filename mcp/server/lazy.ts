@@ -17,11 +17,18 @@ export function lazy(
   idleMs = IDLE_MS,
 ): Connector {
   let awake = false;
+  let needed = false;
   const host = {
     served: new Map(),
     idleMs,
-    wake: () => (awake = true),
-    sleep: () => (awake = false),
+    wake(forGood: boolean): void {
+      awake = true;
+      needed ||= forGood;
+    },
+    sleep(): boolean {
+      awake = needed;
+      return !awake;
+    },
   };
   return async (signal) => {
     const store = await openStore();

@@ -12,8 +12,8 @@ const ROOTS_QUESTION = "holdfast-roots";
 
 export interface StandInHost {
   readonly served: Served;
-  /** The next channel must be the real server. */
-  wake(): void;
+  /** The next channel must be the real server, and if `forGood` every later one too. */
+  wake(forGood: boolean): void;
 }
 
 export class StandIn implements Channel {
@@ -44,7 +44,10 @@ export class StandIn implements Channel {
       const asked = this.#roots !== undefined || this.#held.length > 0;
       if (frame.method === Method.ROOTS_CHANGED && asked) this.#leave("replace");
     } else if (this.#client && (frame.kind === "batch" || !this.#serve(frame, this.#client))) {
-      this.#host.wake();
+      // Recovery repeats these on every channel, so they would wake the server each time it slept.
+      const standing = frame.kind === "request" &&
+        (frame.method === Method.SET_LEVEL || frame.method === Method.LISTEN);
+      this.#host.wake(standing);
       this.#leave("swap");
     }
   }

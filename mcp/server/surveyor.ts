@@ -25,8 +25,8 @@ const SETTLE_MS = 100;
 export interface SurveyorHost {
   readonly served: Served;
   readonly idleMs: number;
-  /** The next channel may be the stand-in. */
-  sleep(): void;
+  /** Makes the next channel the stand-in, or returns false if that cannot serve this client. */
+  sleep(): boolean;
 }
 
 export class Surveyor implements Channel {
@@ -195,8 +195,9 @@ export class Surveyor implements Channel {
     this.#idle = setTimeout(() => {
       // Without a stored handshake, the stand-in could only start the server again.
       if (this.#opening || (!this.#meta && !this.#catalog?.get(Method.INITIALIZE))) return;
-      this.#host.sleep();
-      this.#client.retire(new Loss("The server was idle", { next: "swap" }));
+      if (this.#host.sleep()) {
+        this.#client.retire(new Loss("The server was idle", { next: "swap" }));
+      }
     }, this.#host.idleMs);
   }
 }
