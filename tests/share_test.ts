@@ -1,6 +1,10 @@
 import { assert, assertEquals, assertNotEquals, assertStringIncludes } from "@std/assert";
+import { Recovery } from "../mcp/client/recovery.ts";
 import { MAX_FRAME_BYTES } from "../mcp/wire/frame.ts";
+import { CHILD_POLICY } from "../shim/daemon/child_policy.ts";
 import { PER_CLIENT_VARIABLES } from "../shim/daemon/launch_identity.ts";
+import { SharedServers } from "../shim/daemon/shared_servers.ts";
+import { frameOf } from "./support/simulation.ts";
 import { until } from "./support/until.ts";
 import { projectPath, worldTest } from "./support/world.ts";
 
@@ -133,6 +137,37 @@ worldTest(
       [],
       1,
     ]);
+  },
+);
+
+worldTest(
+  "a shared process that hangs in its handshake is replaced under all who wait",
+  async (world) => {
+    const shared = new SharedServers({
+      reaper: { guard: (spawn) => spawn(), release() {} },
+      openLog: () => ({ write() {}, note() {} }),
+    });
+    const [command, ...args] = world.fixture();
+    const spec = { command, args, cwd: world.dir, env: world.env };
+    const initialize = () => {
+      const client = new Recovery(shared.connector(spec, () => {}), {
+        ...CHILD_POLICY,
+        handshakeMs: 1,
+      });
+      const { promise, resolve } = Promise.withResolvers();
+      client.listen({ send: ({ message }) => resolve(message), ready() {} });
+      client.send(frameOf({ id: 1, method: "initialize", params: {} }));
+      world.defer(() => client.close());
+      return promise;
+    };
+    world.defer(() => Promise.all(shared.servers.map((server) => shared.retire(server, "Done"))));
+    await initialize();
+    world.write("control", "hang");
+    Deno.kill(world.servers()[0], "SIGKILL");
+    await world.journals("start", 2);
+    const newcomer = initialize();
+    world.write("control");
+    assertEquals((await newcomer).result.serverInfo.name, "fixture");
   },
 );
 

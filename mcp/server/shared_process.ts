@@ -54,6 +54,11 @@ export class SharedProcess {
     return this.#multiplexer.roots;
   }
 
+  /** Whether the server has served anything but errors. */
+  get useful(): boolean {
+    return this.#multiplexer.useful;
+  }
+
   /** Seats a client, which must be done while `open`. Its channel is already listening. */
   seat(client: Receiver, onRoots?: (roots: Roots) => void): Omit<Channel, "listen"> {
     const seat = new Seat(deferred(client));
@@ -121,7 +126,7 @@ export class SharedProcess {
     this.#changed.open();
     if (this.#multiplexer.seats.size) return;
     clearTimeout(this.#linger);
-    if (this.open && this.#multiplexer.useful && this.roots !== CONTESTED) {
+    if (this.open && this.useful && this.roots !== CONTESTED) {
       this.#linger = setTimeout(() => this.#end(), this.#lingerMs);
     } else this.#end();
   }

@@ -46,36 +46,16 @@ export class SharedServers {
   /** One client's connector. The client is placed by its first request, which shows its profile. */
   connector(spec: LaunchSpec, onPlaced: (server: HostedServer) => void): Connector {
     let roots: Roots | undefined;
-    const open = (): Channel => {
-      let client: Receiver;
-      let placed: { profile: Profile; seat: Omit<Channel, "listen"> } | undefined;
-      return {
-        listen: (receiver) => (client = receiver),
-        ready: () => placed?.seat.ready(),
-        close: () => placed?.seat.close() ?? Promise.resolve(),
-        send: (frame) => {
-          const [first] = partsOf(frame);
-          if (first.kind === "request" && (!placed || first.method === Method.INITIALIZE)) {
-            const profile = profileOf(first);
-            if (placed && !sameProfile(placed.profile, profile)) {
-              return deferred(client).closed(
-                new Loss("The client changed its protocol", { next: "swap" }),
-              );
-            }
-            if (!placed) {
-              const group = this.#groupFor(spec, profile, roots);
-              onPlaced(group.server);
-              placed = {
-                profile,
-                seat: processOf(group).seat(client, (learnt) => (roots = learnt)),
-              };
-            }
-          }
-          placed?.seat.send(frame);
-        },
-      };
+    let last: SharedProcess | undefined;
+    const seatFor = (client: Receiver, profile: Profile): Omit<Channel, "listen"> => {
+      const group = this.#groupFor(spec, profile, roots);
+      // This client gave up on its handshake. The others that wait would keep it alive for ever.
+      if (last && last === openProcess(group) && !last.useful) last.retire("The server is hung");
+      onPlaced(group.server);
+      last = processOf(group);
+      return last.seat(client, (learnt) => (roots = learnt));
     };
-    return () => Promise.resolve(open());
+    return () => Promise.resolve(seatedByProfile(seatFor));
   }
 
   /** Ends a shared server's process once its calls have finished. Its clients come back for another. */
@@ -112,6 +92,31 @@ export class SharedServers {
     this.#groups.set(server, group);
     return group;
   }
+}
+
+/** A channel that takes its seat at the first request, and ends if a handshake shows another profile. */
+function seatedByProfile(
+  seatFor: (client: Receiver, profile: Profile) => Omit<Channel, "listen">,
+): Channel {
+  let client: Receiver;
+  let placed: { profile: Profile; seat: Omit<Channel, "listen"> } | undefined;
+  return {
+    listen: (receiver) => (client = receiver),
+    ready: () => placed?.seat.ready(),
+    close: () => placed?.seat.close() ?? Promise.resolve(),
+    send(frame) {
+      const [first] = partsOf(frame);
+      if (first.kind === "request" && (!placed || first.method === Method.INITIALIZE)) {
+        const profile = profileOf(first);
+        placed ??= { profile, seat: seatFor(client, profile) };
+        if (!sameProfile(placed.profile, profile)) {
+          const loss = new Loss("The client changed its protocol", { next: "swap" });
+          return deferred(client).closed(loss);
+        }
+      }
+      placed?.seat.send(frame);
+    },
+  };
 }
 
 function openProcess({ processes }: Group): SharedProcess | undefined {
