@@ -9,6 +9,10 @@ import { until } from "./support/until.ts";
 import { projectPath, worldTest } from "./support/world.ts";
 
 const flags = ["--share"];
+const PREMISES = {
+  reaper: { guard: (spawn) => spawn(), release() {} },
+  openLog: () => ({ write() {}, note() {} }),
+};
 const pidOf = async (client) => (await client.call("inspect")).pid;
 
 for (const modern of [false, true]) {
@@ -143,10 +147,7 @@ worldTest(
 worldTest(
   "a shared process that hangs in its handshake is replaced under all who wait",
   async (world) => {
-    const shared = new SharedServers({
-      reaper: { guard: (spawn) => spawn(), release() {} },
-      openLog: () => ({ write() {}, note() {} }),
-    });
+    const shared = new SharedServers(PREMISES);
     const [command, ...args] = world.fixture();
     const spec = { command, args, cwd: world.dir, env: world.env };
     const initialize = () => {
@@ -170,6 +171,20 @@ worldTest(
     assertEquals((await newcomer).result.serverInfo.name, "fixture");
   },
 );
+
+worldTest("a shared server is forgotten once it has neither process nor client", async (world) => {
+  const shared = new SharedServers(PREMISES);
+  const spec = { command: world.path("missing"), args: [], cwd: world.dir, env: {} };
+  const servers = new Set();
+  await until("a client is given a new server", async () => {
+    const channel = await shared.connector(spec, (server) => servers.add(server))();
+    await new Promise((closed) => {
+      channel.listen({ closed });
+      channel.send(frameOf({ id: 1, method: "initialize" }));
+    });
+    return servers.size > 1;
+  });
+});
 
 Deno.test("the manual lists exactly the variables that sharing ignores", () => {
   const section = /## Ignored variables\n([^]*)/.exec(

@@ -37,9 +37,7 @@ export class SharedServers {
   }
 
   get servers(): HostedServer[] {
-    for (const [server, { processes }] of this.#groups) {
-      if (processes.length === 0 && server.clients.size === 0) this.#groups.delete(server);
-    }
+    this.#forgetUnused();
     return [...this.#groups.keys()];
   }
 
@@ -80,7 +78,14 @@ export class SharedServers {
     }));
   }
 
+  #forgetUnused(): void {
+    for (const [server, { processes }] of this.#groups) {
+      if (processes.length === 0 && server.clients.size === 0) this.#groups.delete(server);
+    }
+  }
+
   #groupFor(spec: LaunchSpec, profile: Profile, roots?: Roots): Group {
+    this.#forgetUnused();
     const identity = identityOf(spec);
     for (const group of this.#groups.values()) {
       if (group.identity !== identity || !sameProfile(group.profile, profile)) continue;
