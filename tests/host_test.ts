@@ -276,3 +276,10 @@ worldTest(
   },
   LINUX,
 );
+
+worldTest("--cwd moves PWD along with the folder", async (world) => {
+  const folder = world.folder("elsewhere");
+  const client = await world.connect({ flags: ["--cwd", folder], env: { PWD: world.dir } });
+  const { cwd, env } = await client.call("inspect");
+  assertEquals([cwd, env.PWD], [folder, folder]);
+});

@@ -6,5 +6,8 @@ import { UsageError } from "./flags.ts";
 export function launchSpec([command, ...args]: readonly string[], cwd = "."): LaunchSpec {
   if (!command) throw new UsageError('Give the command to run after "--". See --help.');
   const umask = Deno.build.os === "windows" ? undefined : Deno.umask();
-  return { command, args, cwd: resolve(cwd), env: Deno.env.toObject(), umask };
+  const env = Deno.env.toObject();
+  // As a shell's `cd` does: some programs trust the variable over the real folder.
+  if (cwd !== "." && env.PWD) env.PWD = resolve(cwd);
+  return { command, args, cwd: resolve(cwd), env, umask };
 }
