@@ -163,6 +163,17 @@ Deno.test("a task belongs to the client that made it: its list, its news, its qu
   ]);
 });
 
+Deno.test("the questions and news of a departed client's task reach no other client", () => {
+  const { upstream, server, answer, clients: [a, b] } = table();
+  a.send(call(1, { task: {} }));
+  answer({ task: { taskId: "t" } });
+  a.leave();
+  b.send(call(1));
+  server(elicit("q", { _meta: { [Meta.RELATED_TASK]: { taskId: "t" } } }));
+  server({ method: "notifications/tasks/status", params: { taskId: "t", status: "failed" } });
+  assertEquals([b.seen, upstream.at(-1).error?.code], [[], -31002]);
+});
+
 Deno.test("listen streams with one id stay apart, up to their closing result", () => {
   const { upstream, server, clients: [a, b] } = table();
   for (const client of [a, b]) {

@@ -212,7 +212,7 @@ export class Multiplexer {
   #question(frame: RequestFrame): void {
     if (frame.method === Method.PING) return this.#effects.toServer(resultFor(frame, {}));
     if (frame.method === Method.LIST_ROOTS) return this.#roots.serverAsks(frame);
-    const seat = this.#ownership.ownerOf(frame) ?? this.#onlyCause();
+    const seat = this.#seatOf(this.#ownership.ownerOf(frame) ?? "unknown");
     if (!seat) {
       const problem =
         `Cannot tell which client of this shared server "${frame.method}" is for, so none was asked. ` +
@@ -242,8 +242,7 @@ export class Multiplexer {
         rewrite(frame, ["params", "_meta", Meta.SUBSCRIPTION], idSource(call.frame)),
       );
     }
-    // A task's first news may come ahead of the response that names its owner.
-    const audience = owner === undefined ? this.#audience(frame) : [owner ?? this.#onlyCause()];
+    const audience = owner === undefined ? this.#audience(frame) : [this.#seatOf(owner)];
     for (const seat of audience) {
       if (seat && (frame.method !== Method.LOG || this.#settings.wantsLog(seat, params?.level))) {
         seat.client.send(frame);
@@ -286,6 +285,11 @@ export class Multiplexer {
       if (mayCauseQuestions(frame)) callers.add(seat);
     }
     return callers;
+  }
+
+  /** A task's first news may come ahead of the response that names its owner. */
+  #seatOf(owner: Seat | "gone" | "unknown"): Seat | undefined {
+    return owner === "gone" ? undefined : owner === "unknown" ? this.#onlyCause() : owner;
   }
 
   /** The one client that can have caused what the server is doing, if that is certain. */

@@ -6,11 +6,14 @@ import { Meta, Method, modernVersion } from "../wire/protocol.ts";
 import type { Seat } from "./seat.ts";
 
 const ENDED = ["completed", "failed", "cancelled"];
+const MAX_ORPHANS = 10_000;
 
 export class Ownership {
   readonly #tasks = new Map<unknown, Seat>();
   /** The tasks not yet seen to end, each with the server-side id of the call that made it. */
   readonly #running = new Map<unknown, number>();
+  /** The tasks of clients that have left, oldest first. */
+  readonly #orphans = new Set<unknown>();
   readonly #elicitations = new Map<unknown, Seat>();
   readonly #onEnd: (call: number) => void;
 
@@ -61,10 +64,10 @@ export class Ownership {
     if (params?.elicitationId !== undefined) this.#elicitations.set(params.elicitationId, seat);
   }
 
-  /** Who a server's message belongs to: null if to an owner that is unknown, undefined if to none. */
-  ownerOf({ message: { method, params } }: SingleFrame): Seat | null | undefined {
+  /** Who a server's message belongs to, if it names a task or an elicitation. */
+  ownerOf({ message: { method, params } }: SingleFrame): Seat | "gone" | "unknown" | undefined {
     if (method === "notifications/elicitation/complete") {
-      const owner = this.#elicitations.get(params?.elicitationId) ?? null;
+      const owner = this.#elicitations.get(params?.elicitationId) ?? "gone";
       this.#elicitations.delete(params?.elicitationId);
       return owner;
     }
@@ -72,7 +75,8 @@ export class Ownership {
     const task = (isStatus ? params : params?._meta?.[Meta.RELATED_TASK] as Fields | undefined)
       ?.taskId;
     if (isStatus) this.#noteStatus(params);
-    return task === undefined ? undefined : this.#tasks.get(task) ?? null;
+    if (task === undefined) return undefined;
+    return this.#tasks.get(task) ?? (this.#orphans.has(task) ? "gone" : "unknown");
   }
 
   /** Whether the call made a task that still runs. */
@@ -82,8 +86,16 @@ export class Ownership {
   }
 
   leave(seat: Seat): void {
-    for (const owners of [this.#tasks, this.#elicitations]) {
-      for (const [id, owner] of owners) if (owner === seat && owners.delete(id)) this.#end(id);
+    for (const [id, owner] of this.#elicitations) if (owner === seat) this.#elicitations.delete(id);
+    for (const [task, owner] of this.#tasks) {
+      if (owner !== seat) continue;
+      this.#tasks.delete(task);
+      this.#orphans.add(task);
+      this.#end(task);
+    }
+    for (const task of this.#orphans) {
+      if (this.#orphans.size <= MAX_ORPHANS) break;
+      this.#orphans.delete(task);
     }
   }
 
