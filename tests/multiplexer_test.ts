@@ -12,6 +12,7 @@ function table(clients = 2) {
   const multiplexer = new Multiplexer({
     now: () => clock.now,
     toServer: ({ message }) => upstream.push(message),
+    after: (_, alarm) => (clock.alarm = alarm),
     learnRoots() {},
   });
   const join = () => {
@@ -216,4 +217,20 @@ Deno.test("roots are refused while clients with different ones both have calls i
   clients.forEach((client, index) => showRoots(client, `file:///${index}`));
   assertStringIncludes(upstream.at(-1).error.message, "different roots");
   assertEquals(clients.map(({ seen }) => seen.at(-1)), ["retired", "retired"]);
+});
+
+Deno.test("a client that does not show its roots holds up no other for long", () => {
+  for (const finishes of [true, false]) {
+    const { upstream, server, answer, clock, clients: [mute, other] } = table();
+    mute.send(call(1));
+    server({ id: 0, method: "roots/list" });
+    showRoots(other, "file:///other");
+    other.send(call(1, { name: "other" }));
+    if (finishes) answer({});
+    else clock.alarm?.();
+    assertEquals(
+      [upstream.at(-1).params?.name, other.seen.at(-1) === "retired"],
+      finishes ? ["other", false] : [undefined, true],
+    );
+  }
 });

@@ -32,6 +32,7 @@ interface Call {
 
 export interface MultiplexerEffects {
   now(): number;
+  after(ms: number, action: () => void): void;
   toServer(frame: Frame): void;
   /** Tells which roots a client was turned away for, before it comes back for another seat. */
   learnRoots(seat: Seat, roots: Roots): void;
@@ -57,6 +58,7 @@ export class Multiplexer {
     this.#effects = effects;
     this.#roots = new SharedRoots({
       seats: this.seats,
+      after: effects.after,
       toServer: effects.toServer,
       callers: () => this.#callers(),
       admit: (seat) => seat.held.splice(0).forEach((frame) => this.#forward(seat, frame)),
@@ -144,6 +146,7 @@ export class Multiplexer {
       seat.held.push(frame);
       seat.attentive = true;
       this.#roots.verify(seat);
+      this.#roots.review();
     }
   }
 
@@ -207,6 +210,7 @@ export class Multiplexer {
       shown = rewrite(shown, ["result", "_meta", Meta.SUBSCRIPTION], idSource(frame));
     }
     seat.client.send(rewrite(shown, ["id"], idSource(frame)));
+    this.#roots.review();
   }
 
   #question(frame: RequestFrame): void {

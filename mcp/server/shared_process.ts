@@ -44,6 +44,7 @@ export class SharedProcess {
     this.#lingerMs = lingerMs;
     this.#multiplexer = new Multiplexer({
       now: () => performance.now(),
+      after: (ms, action) => (AbortSignal.timeout(ms).onabort = action),
       toServer: (frame) => this.#server ? this.#server.send(frame) : this.#early.push(frame),
       learnRoots: (seat, roots) => this.#onRoots.get(seat)?.(roots),
     }, roots);

@@ -10,6 +10,8 @@ import type { Seat } from "./seat.ts";
 
 /** The key of a process that was refused its roots. No client has it. */
 export const CONTESTED = "contested";
+/** How long clients wait for another to show its roots, before they are sent elsewhere. */
+const PATIENCE_MS = 2000;
 
 /** A client's answer to `roots/list`. */
 export interface Roots {
@@ -20,6 +22,7 @@ export interface Roots {
 
 export interface RootsHost {
   readonly seats: ReadonlySet<Seat>;
+  after(ms: number, action: () => void): void;
   toServer(frame: Frame): void;
   /** The clients whose requests may be what makes the server ask. */
   callers(): ReadonlySet<Seat>;
@@ -37,6 +40,7 @@ export class SharedRoots {
   readonly #probes = new Map<Seat, { id: Id; change?: NotificationFrame }>();
   readonly #shown = new Map<Seat, Roots>();
   #count = 0;
+  #overdue = false;
 
   constructor(host: RootsHost, roots?: Roots) {
     this.#host = host;
@@ -60,9 +64,19 @@ export class SharedRoots {
   }
 
   serverAsks(frame: RequestFrame): void {
-    this.#asked.push(frame);
+    if (this.#asked.push(frame) === 1 && !this.current) {
+      this.#host.after(PATIENCE_MS, () => {
+        this.#overdue = true;
+        this.review();
+      });
+    }
     for (const seat of this.#host.seats) this.verify(seat);
     this.#decide();
+  }
+
+  /** Call when a request has been held or answered: that may change who waits for whom. */
+  review(): void {
+    if (this.#asked.length) this.#decide();
   }
 
   clientChanged(seat: Seat, change: NotificationFrame): void {
@@ -104,8 +118,10 @@ export class SharedRoots {
       if (this.#asked.length === 0) return;
       // A call in flight must not see another client's roots, so its client has the say.
       const busy = [...this.#host.callers()].filter((seat) => this.#host.seats.has(seat));
-      const voters = busy.length ? busy : [...this.#shown.keys()].slice(0, 1);
-      if (!voters.length || voters.some((seat) => this.#probes.has(seat))) return;
+      const voters = busy.length
+        ? busy
+        : [...this.#shown.keys()].filter((seat) => !seat.retired).slice(0, 1);
+      if (!voters.length || voters.some((seat) => this.#probes.has(seat))) return this.#wait();
       const keys = new Set(voters.map((seat) => this.#shown.get(seat)?.key));
       if (keys.size > 1 || keys.has(undefined)) return this.#refuse();
       this.current = this.#shown.get(voters[0]);
@@ -118,6 +134,11 @@ export class SharedRoots {
       if (roots.key === key) this.#host.admit(seat);
       else this.#host.turnAway(seat, roots);
     }
+  }
+
+  #wait(): void {
+    if (!this.#overdue) return;
+    for (const [seat, roots] of this.#shown) if (seat.held.length) this.#host.turnAway(seat, roots);
   }
 
   /** No answer would be right for all the calls in flight, so this process ends with them. */
