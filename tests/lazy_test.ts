@@ -142,7 +142,7 @@ function pagedServer() {
   const store = new Map();
   const processes = [];
   const connector = () => {
-    const process = { running: true };
+    const process = { running: true, heard: [] };
     processes.push(process);
     const resultOf = ({ method, message }) =>
       method !== "tools/list"
@@ -152,8 +152,10 @@ function pagedServer() {
         : { tools: [1], nextCursor: "c" };
     return Promise.resolve({
       listen: (receiver) => (process.client = deferred(receiver)),
-      send: (frame) =>
-        frame.kind === "request" && process.client.send(resultFor(frame, resultOf(frame))),
+      send(frame) {
+        if (frame.kind === "request") process.client.send(resultFor(frame, resultOf(frame)));
+        else process.heard.push(frame.method);
+      },
       ready() {},
       close: () => Promise.resolve(process.running = false),
     });
@@ -189,5 +191,22 @@ Deno.test("a setting that only the server can take keeps it running, and does no
   await ask(2, "logging/setLevel");
   await delay(50);
   assertEquals(processes.map(({ running }) => running), [false, true]);
+  await client.close();
+});
+
+Deno.test("a notification of the server's own kind starts it, reaches it, and keeps it", async () => {
+  const { client, processes, ask } = pagedServer();
+  await ask(1, "initialize");
+  client.send(frameOf({ method: "notifications/initialized" }));
+  await until("the idle process is stopped", () => !processes[0].running);
+  await ask(2, "ping");
+  for (const method of ["x/one", "x/two"]) client.send(frameOf({ method }));
+  await ask(3, "tools/list");
+  await delay(50);
+  assertEquals([processes[1]?.running, processes[1]?.heard], [true, [
+    "notifications/initialized",
+    "x/one",
+    "x/two",
+  ]]);
   await client.close();
 });

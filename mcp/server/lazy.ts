@@ -20,6 +20,7 @@ export function lazy(
   let needed = false;
   const host = {
     served: new Map(),
+    unheard: [],
     idleMs,
     wake(forGood: boolean): void {
       awake = true;

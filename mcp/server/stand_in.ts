@@ -2,7 +2,15 @@
 import { type Channel, deferred, Loss, type Pressure, type Receiver } from "../wire/channel.ts";
 import { type Frame, idSource, notification, request, resultFor, rewrite } from "../wire/frame.ts";
 import type { RequestFrame, ResponseFrame } from "../wire/frame.ts";
-import { FEATURES, LISTS, LOG_LEVELS, Meta, Method, modernVersion } from "../wire/protocol.ts";
+import {
+  FEATURES,
+  LISTS,
+  LOG_LEVELS,
+  mayLeaveState,
+  Meta,
+  Method,
+  modernVersion,
+} from "../wire/protocol.ts";
 import { type ListenFilter, type ServerCapabilities, watchesOnlyLists } from "../wire/protocol.ts";
 import { Catalog, type CatalogStore, type Served } from "./catalog.ts";
 import { profileOf } from "./profile.ts";
@@ -12,6 +20,8 @@ const ROOTS_QUESTION = "holdfast-roots";
 
 export interface StandInHost {
   readonly served: Served;
+  /** Notifications for the real server. Recovery hands over only requests. */
+  readonly unheard: Frame[];
   /** The next channel must be the real server, and if `forGood` every later one too. */
   wake(forGood: boolean): void;
 }
@@ -43,6 +53,10 @@ export class StandIn implements Channel {
       // Other roots may mean other lists. Starting afresh tells the client so.
       const asked = this.#roots !== undefined || this.#held.length > 0;
       if (frame.method === Method.ROOTS_CHANGED && asked) this.#leave("replace");
+      if (!mayLeaveState(frame)) return;
+      this.#host.unheard.push(frame);
+      this.#host.wake(true);
+      this.#leave("swap");
     } else if (this.#client && (frame.kind === "batch" || !this.#serve(frame, this.#client))) {
       // Recovery repeats these on every channel, so they would wake the server each time it slept.
       const standing = frame.kind === "request" &&

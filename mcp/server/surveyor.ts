@@ -24,6 +24,8 @@ const SETTLE_MS = 100;
 
 export interface SurveyorHost {
   readonly served: Served;
+  /** Notifications that the stand-in took for the server. */
+  readonly unheard: Frame[];
   readonly idleMs: number;
   /** Makes the next channel the stand-in, or returns false if that cannot serve this client. */
   sleep(): boolean;
@@ -70,13 +72,18 @@ export class Surveyor implements Channel {
   }
 
   send(frame: Frame): void {
+    const method = "method" in frame ? frame.method : undefined;
+    if (method !== Method.INITIALIZE && method !== Method.INITIALIZED) this.#catchUp();
     for (const part of partsOf(frame)) {
       if (part.kind === "response" && part.id === this.#rootsQuestion) {
         this.#rootsAnswered(rootsKey(part));
       } else if (part.kind === "request" && !this.#touched) this.#observeClient(part);
+      else if (part.kind === "notification" && mayLeaveState(part)) this.#touch();
     }
     this.#server.send(frame);
-    if (frame.kind === "notification" && frame.method === Method.INITIALIZED) this.#surveyAll();
+    if (method !== Method.INITIALIZED) return;
+    this.#surveyAll();
+    this.#catchUp();
   }
 
   ready(): Pressure {
@@ -86,6 +93,11 @@ export class Surveyor implements Channel {
   close(): Promise<void> {
     this.#touch();
     return this.#server.close();
+  }
+
+  #catchUp(): void {
+    if (this.#host.unheard.length === 0) return;
+    for (const frame of this.#host.unheard.splice(0)) this.send(frame);
   }
 
   #rootsAnswered(roots: string): void {

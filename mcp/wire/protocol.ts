@@ -70,11 +70,15 @@ const INERT: ReadonlySet<string> = new Set([
   Method.UNSUBSCRIBE,
   Method.LISTEN,
   ...LISTS.keys(),
+  Method.INITIALIZED,
+  Method.CANCELLED,
+  Method.PROGRESS,
+  Method.ROOTS_CHANGED,
 ]);
 
-/** Whether a request may leave state in a server that recovery could not put back. */
-export function mayLeaveState(request: RequestFrame): boolean {
-  return !INERT.has(request.method);
+/** Whether a client's message may leave state in a server that recovery could not put back. */
+export function mayLeaveState({ method }: RequestFrame | NotificationFrame): boolean {
+  return !INERT.has(method);
 }
 
 /** Whether `request` opens a listen stream that asks for nothing but changes to lists. */
