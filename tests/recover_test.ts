@@ -177,3 +177,14 @@ worldTest("--watch restarts on a change, also when an editor replaces the file",
     await until("another process answers", async () => (await client.call("inspect")).pid !== pid);
   }
 });
+
+worldTest("--watch misses no change that is made between two clients", async (world) => {
+  const flags = ["--lazy", "--share", "--watch", world.write("control")];
+  const first = await world.connect({ flags });
+  await first.call("echo");
+  await first.end();
+  await until("the server has ended", () => world.servers().length === 0);
+  world.write("control", "tool:added");
+  const { tools } = await (await world.connect({ flags })).result("tools/list");
+  assertEquals(tools.at(-1).name, "added");
+});

@@ -59,6 +59,9 @@ export class Pool implements Service {
       this.#stale.add(place.server);
       this.#reload();
     });
+    // Files may change while no client watches them, so nothing of a watched server outlasts those.
+    const watched = hosting.watch.length > 0;
+    if (watched && hosting.lazy) clearCatalogs(this.#folder, hosting);
     const moveTo = (server: HostedServer): void => {
       place.server.clients.delete(tenant);
       (place.server = server).clients.add(tenant);
@@ -75,6 +78,9 @@ export class Pool implements Service {
       unwatch();
       place.server.clients.delete(tenant);
       this.#places.delete(tenant);
+      if (watched && place.server.clients.size === 0) {
+        this.#shared.retire(place.server, "Nobody watches the server's files");
+      }
     });
   }
 
