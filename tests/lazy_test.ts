@@ -137,6 +137,13 @@ worldTest("lists that depend on roots are served only for the same roots", async
   assert(!(await urisOf(await connect("file:///b"))).includes("file:///a"));
 });
 
+worldTest("the log of a server that has not started yet is empty, not unknown", async (world) => {
+  await starts(world);
+  await world.connect({ flags });
+  const { code, stdout } = await world.run(["logs", (await world.status()).servers.at(-1).id]);
+  assertEquals([code, stdout], [0, ""]);
+});
+
 /** Lazy clients of an in-memory server whose tool list has two pages, and which idles out at once. */
 function pagedServer() {
   const store = new Map();

@@ -3,6 +3,7 @@ import { logPath } from "../daemon/log.ts";
 import { attempt, namesIn } from "../files.ts";
 import { reading, writing } from "../io.ts";
 import { appFolder, logFolder } from "../link/home.ts";
+import { callEveryDaemon } from "../link/survey.ts";
 import { HOLDFAST } from "../program.ts";
 import { parseFlags } from "./flags.ts";
 
@@ -19,7 +20,7 @@ const write = writing(Deno.stdout);
 export async function run(args: string[]): Promise<void> {
   const { flags, operands: [id] } = parseFlags(args, { follow: "switch" }, 1);
   const folder = logFolder(appFolder(HOLDFAST.name));
-  if (id && !logIds(folder).includes(id)) {
+  if (id && !logIds(folder).includes(id) && !await isHosted(id)) {
     throw new Error(`No log has the id "${id}". See holdfast status.`);
   }
   // Kept by file identity, so that a log which is rotated is read on from the same place.
@@ -41,6 +42,13 @@ export async function run(args: string[]): Promise<void> {
     }
     if (flags.follow) await delay(POLL_MS);
   } while (flags.follow);
+}
+
+/** A lazy server has no log until it has started. */
+async function isHosted(id: string): Promise<boolean> {
+  const answers = await callEveryDaemon(appFolder(HOLDFAST.name), "status", null);
+  for (const { link } of answers) link.destroy();
+  return answers.some(({ result }) => result.servers.some((server) => server.id === id));
 }
 
 function logIds(folder: string): string[] {
