@@ -71,9 +71,9 @@ export class Socket {
     this.listener = listener;
     this.#options = options;
     // Never unsubscribed: `ws` throws an error that nobody listens for, even after `close`.
-    if (raw.on) this.#subscribeAsNode(raw.on.bind(raw));
-    else if (raw.addEventListener) this.#subscribeAsStandard(raw.addEventListener.bind(raw));
-    else throw new TypeError('The WebSocket has neither "on" nor "addEventListener"');
+    const on = raw.on ?? raw.addEventListener;
+    if (!on) throw new TypeError('The WebSocket has neither "on" nor "addEventListener"');
+    this.#subscribe(on.bind(raw));
 
     const { peer, connectTimeoutMs: ms } = options;
     if ((raw.readyState ?? OPEN) === OPEN) queueMicrotask(() => this.#opened());
@@ -110,7 +110,12 @@ export class Socket {
     if (!this.#end()) return;
     // The peer's half of the closing handshake has to be read.
     if (this.#paused) this.#raw.resume?.();
-    this.#raw.close(code, reason);
+    try {
+      this.#raw.close(code, reason);
+    } catch {
+      // A socket that refuses to close is as good as gone.
+      this.#gone.open();
+    }
   }
 
   /** Gives the last frames a moment to leave after `close`, before the process exits. */
@@ -137,31 +142,32 @@ export class Socket {
     }, ms);
   }
 
-  #subscribeAsNode(on: NonNullable<WebSocketLike["on"]>): void {
+  /** Each event may come as Node's arguments or as the standard's object. */
+  #subscribe(on: (type: string, listener: (...args: unknown[]) => void) => unknown): void {
     on("open", () => this.#opened());
-    on("message", (data, isBinary) => isBinary || this.#received(textOf(data)));
+    on("message", (data, isBinary) => {
+      const text = isBinary === false ? textOf(data) : (data as MessageEvent)?.data ?? data;
+      if (typeof text === "string" && !isBinary) this.#received(text);
+    });
     on("pong", () => (this.#quiet = 0));
-    on("close", (code, reason) => this.#closed(code as number | undefined, textOf(reason ?? "")));
-    on("error", (error) => this.#broke(error));
-    on("upgrade", (response) => this.#answered(response as UpgradeResponse));
+    on("close", (event, reason = "") => {
+      if (typeof event === "number") this.#closed(event, textOf(reason));
+      else this.#closed((event as CloseEvent)?.code, (event as CloseEvent)?.reason);
+    });
+    on("error", (event) => {
+      // Deno gives the status nowhere else.
+      const status = /status code: (\d{3})/.exec((event as ErrorEvent)?.message)?.[1];
+      if (status) this.#refused(Number(status));
+      else this.#broke((event as ErrorEvent)?.error ?? event);
+    });
+    on("upgrade", (response) => {
+      this.#answered(
+        response instanceof Headers ? { headers: response } : response as UpgradeResponse,
+      );
+    });
     on("unexpected-response", (_request, response) => {
       this.#answered(response as UpgradeResponse);
       this.#refused((response as UpgradeResponse).statusCode);
-    });
-  }
-
-  #subscribeAsStandard(on: NonNullable<WebSocketLike["addEventListener"]>): void {
-    on("open", () => this.#opened());
-    on("message", (event) => {
-      const { data } = event as MessageEvent;
-      if (typeof data === "string") this.#received(data);
-    });
-    on("close", (event) => this.#closed((event as CloseEvent).code, (event as CloseEvent).reason));
-    on("error", (event) => {
-      // Deno gives the status nowhere else.
-      const status = /status code: (\d{3})/.exec((event as ErrorEvent).message)?.[1];
-      if (status) this.#refused(Number(status));
-      else this.#broke((event as ErrorEvent).error ?? event);
     });
   }
 
