@@ -10,6 +10,8 @@ import type { WebSocketLike } from "./types.ts";
 const OPEN = 1;
 const HIGH_WATER = MIB;
 const MAX_POLL_MS = 100;
+/** The slowest upload, in characters a millisecond, that is told apart from silence. */
+const MIN_UPLOAD_RATE = 16;
 const FAREWELL_MS = 1000;
 const decoder = new TextDecoder();
 
@@ -63,6 +65,8 @@ export class Socket {
   #poll?: ReturnType<typeof setTimeout>;
   #paused = false;
   #quiet = 0;
+  /** Characters that may still be on their way, ahead of the next ping. */
+  #uploading = 0;
   #tcp?: UpgradeResponse["socket"];
   #bytesRead?: number;
 
@@ -90,6 +94,7 @@ export class Socket {
 
   send(text: string): void {
     if (this.#state === "closed") return;
+    this.#uploading += text.length;
     try {
       this.#raw.send(text);
     } catch (cause) {
@@ -149,7 +154,7 @@ export class Socket {
       const text = isBinary === false ? textOf(data) : (data as MessageEvent)?.data ?? data;
       if (typeof text === "string" && !isBinary) this.#received(text);
     });
-    on("pong", () => (this.#quiet = 0));
+    on("pong", () => ([this.#quiet, this.#uploading] = [0, this.backlog]));
     on("close", (event, reason = "") => {
       if (typeof event === "number") this.#closed(event, textOf(reason));
       else this.#closed((event as CloseEvent)?.code, (event as CloseEvent)?.reason);
@@ -213,7 +218,9 @@ export class Socket {
     if (this.#paused || this.#tcp?.bytesRead !== this.#bytesRead) this.#quiet = 0;
     this.#bytesRead = this.#tcp?.bytesRead;
     const quiet = this.#quiet++;
-    if (this.#raw.ping && quiet >= SILENT_BEATS) {
+    // Nothing shows the progress of an upload, so the ping behind it is given time.
+    const excused = Math.floor(this.#uploading / MIN_UPLOAD_RATE / this.#options.heartbeatMs!);
+    if (this.#raw.ping && quiet >= SILENT_BEATS + excused) {
       const problem = `The connection to ${this.#options.peer} has gone silent`;
       return this.#fail(new AcpConnectionError("silent", problem));
     }

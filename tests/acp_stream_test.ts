@@ -324,3 +324,17 @@ Deno.test("a mock socket may answer from within send, and throw from close", asy
     assertEquals(await peer.ended, undefined);
   }
 });
+
+worldTest("a ping that waits behind a long upload is not taken for silence", async (world) => {
+  const url = await bareServer(world, (socket) => {
+    echo(socket).pause();
+    delay(400).then(() => socket.resume());
+  });
+  const peer = new Peer(createWebSocketStream(url, { WebSocket: NodeWebSocket, heartbeatMs: 50 }));
+  await peer.writer.write(note({ text: "x".repeat(MIB) }));
+  assertEquals(
+    await Promise.race([peer.ended, peer.expect("note").then(() => "echoed")]),
+    "echoed",
+  );
+  await peer.writer.close();
+});
