@@ -1,4 +1,4 @@
-import { CookieJar } from "tough-cookie";
+import { Cookie, CookieJar } from "tough-cookie";
 
 /** Stands for the server when the caller names none, as the official SDK's transports do not. */
 const UNNAMED_SERVER = "https://unnamed.invalid/";
@@ -20,11 +20,16 @@ export class MemoryAcpCookieStore implements AcpCookieStore {
   /** Takes the `Set-Cookie` headers of a response from `url`, leaving out those it may not set. */
   store(headers: Headers, url: string = UNNAMED_SERVER): void {
     for (const header of headers.getSetCookie()) {
-      const cookie = this.#jar.setCookieSync(header, url, { ignoreError: true });
+      const cookie = Cookie.parse(header);
+      if (!cookie) continue;
+      // These cannot be checked, and the cookie only ever goes back to a server without a name.
+      if (url === UNNAMED_SERVER) cookie.domain = cookie.path = null;
       // The jar counts Max-Age from the last use, by which a cookie in use would never expire.
-      if (typeof cookie?.maxAge !== "number" || cookie.maxAge <= 0) continue;
-      cookie.setExpires(cookie.expiryDate() ?? "Infinity");
-      cookie.maxAge = null;
+      if (typeof cookie.maxAge === "number" && cookie.maxAge > 0) {
+        cookie.setExpires(cookie.expiryDate() ?? "Infinity");
+        cookie.maxAge = null;
+      }
+      this.#jar.setCookieSync(cookie, url, { ignoreError: true });
     }
   }
 

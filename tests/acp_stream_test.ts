@@ -338,3 +338,9 @@ worldTest("a ping that waits behind a long upload is not taken for silence", asy
   );
   await peer.writer.close();
 });
+
+Deno.test("a caller that names no URL gets back cookies with a path or a domain", () => {
+  const store = storeWith(undefined, "a=1; Path=/acp", "b=2; Domain=example.com", "c=3; Max-Age=0");
+  assertEquals(cookiesFor(store, undefined), "a=1; b=2");
+  assertEquals(cookiesFor(store, "wss://example.com/acp"), null);
+});
