@@ -39,8 +39,8 @@ export class Sessions {
   readonly #unreported: string[] = [];
   #handshake?: { readonly request: RequestFrame; readonly version: unknown };
   #login?: Call;
-  /** The session whose history the agent is replaying. The client has seen it before. */
-  #loading?: string;
+  /** The session whose history the agent is replaying, and its subagents. The client has seen it. */
+  readonly #loading = new Set<unknown>();
 
   constructor(newId: () => string) {
     this.#newId = newId;
@@ -79,9 +79,12 @@ export class Sessions {
   /** Takes note of a `session/update`, and says whether it is news to the client. */
   updated(frame: NotificationFrame): boolean {
     const sessionId = sessionIdOf(frame);
-    if (this.#loading !== undefined && sessionId === this.#loading) return false;
-    // An agent that has left a permissive mode must not be put back into it.
     const update = fieldsOf(frame.message.params?.update);
+    if (this.#loading.has(sessionId)) {
+      if (update.sessionUpdate === "subagent_update") this.#loading.add(update.sessionId);
+      return false;
+    }
+    // An agent that has left a permissive mode must not be put back into it.
     if (update.sessionUpdate === "current_mode_update") {
       this.#follow(sessionId, MODE, { modeId: update.currentModeId });
     } else if (update.sessionUpdate === "config_option_update") {
@@ -142,7 +145,7 @@ export class Sessions {
 
   /** Signs in only on demand, since doing so may involve the user. */
   *#reopen(call: Call): Procedure<Problem> {
-    if (call.method === Method.LOAD_SESSION) this.#loading = call.params.sessionId as string;
+    if (call.method === Method.LOAD_SESSION) this.#loading.add(call.params.sessionId);
     try {
       const error = yield* this.#ask(call);
       if (error?.code !== AUTHENTICATION_REQUIRED || !this.#login) return error;
@@ -150,7 +153,7 @@ export class Sessions {
       if (!refusal) return yield* this.#ask(call);
       throw new AcpConnectionError("refused", `The agent refused to sign in: ${refusal.message}`);
     } finally {
-      this.#loading = undefined;
+      this.#loading.clear();
     }
   }
 

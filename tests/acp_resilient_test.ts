@@ -378,3 +378,22 @@ worldTest(
     assertEquals(agent.peers[0].received("_last").length, 1);
   },
 );
+
+worldTest("the history of subagents is hidden along with their session's", async (world) => {
+  const tell = (peer, params) => peer.send({ method: "session/update", params });
+  const agent = scriptedAgent({
+    async "session/load"(_, peer) {
+      for (const [sessionId, child] of [["s", "child"], ["child", "grandchild"]]) {
+        const update = { sessionUpdate: "subagent_update", sessionId: child };
+        await tell(peer, { sessionId, update });
+        await tell(peer, chunk(child, "history"));
+      }
+    },
+    "session/prompt": (_, peer) => tell(peer, chunk("child", "live")),
+  }, { loadSession: true });
+  const { peer, link, reach } = await connect(world, officialServer(world, agent));
+  link.reset();
+  await reach("restored");
+  await peer.request("session/prompt", promptOf("s", "go"));
+  assertEquals(textsOf(peer), ["live"]);
+});
