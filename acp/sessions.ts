@@ -4,6 +4,7 @@ import type { NotificationFrame, RequestFrame, ResponseFrame } from "../mcp/wire
 import { AcpConnectionError } from "./error.ts";
 import { fieldsOf } from "./frames.ts";
 import { AUTHENTICATION_REQUIRED, Method } from "./protocol.ts";
+import { type Call, Settings } from "./settings.ts";
 
 const OPENERS: readonly string[] = [
   Method.NEW_SESSION,
@@ -14,18 +15,10 @@ const OPENERS: readonly string[] = [
 const CLOSERS: readonly string[] = [Method.CLOSE_SESSION, Method.DELETE_SESSION];
 const LOGINS: readonly string[] = ["authenticate", "auth/login"];
 const LOGOUTS: readonly string[] = ["logout", "auth/logout"];
-/** The key of a session's mode among its settings; the others go by their `configId`. */
-const MODE = Symbol("mode");
-
-interface Call {
-  readonly method: string;
-  readonly params: Fields;
-}
 
 interface Session {
   readonly params: Fields;
-  /** What the client has set, oldest first, at the value that it now has. */
-  readonly settings: Map<unknown, Call>;
+  readonly settings: Settings;
 }
 
 /** Yields each request to send, and is resumed with its response. */
@@ -59,20 +52,17 @@ export class Sessions {
     } else if (LOGINS.includes(method)) this.#login = callOf(asked);
     else if (LOGOUTS.includes(method)) this.#login = undefined;
     else if (OPENERS.includes(method)) {
-      const { replayFrom: _, ...params } = callOf(asked).params;
+      // These say where the session begins, and not what it is.
+      const { replayFrom: _from, cursorId: _at, configOptions, ...params } = callOf(asked).params;
       const sessionId = result.sessionId ?? params.sessionId;
       if (typeof sessionId !== "string") return;
       this.#lost.delete(sessionId);
-      const settings = this.#open.get(sessionId)?.settings ?? new Map();
+      const settings = this.#open.get(sessionId)?.settings ?? new Settings(sessionId);
+      settings.opened(configOptions, result);
       this.#open.set(sessionId, { params: { mcpServers: [], ...params, sessionId }, settings });
     } else if (CLOSERS.includes(method)) this.#open.delete(sessionIdOf(asked));
     else if (method === Method.SET_MODE || method === Method.SET_OPTION) {
-      const call = callOf(asked);
-      const settings = this.#open.get(sessionIdOf(asked))?.settings;
-      const key = method === Method.SET_MODE ? MODE : call.params.configId;
-      settings?.delete(key);
-      settings?.set(key, call);
-      this.#followOptions(sessionIdOf(asked), result);
+      this.#open.get(sessionIdOf(asked))?.settings.set(callOf(asked), result);
     }
   }
 
@@ -84,12 +74,7 @@ export class Sessions {
       if (update.sessionUpdate === "subagent_update") this.#loading.add(update.sessionId);
       return false;
     }
-    // An agent that has left a permissive mode must not be put back into it.
-    if (update.sessionUpdate === "current_mode_update") {
-      this.#follow(sessionId, MODE, { modeId: update.currentModeId });
-    } else if (update.sessionUpdate === "config_option_update") {
-      this.#followOptions(sessionId, update);
-    }
+    this.#open.get(sessionId)?.settings.updated(update);
     return true;
   }
 
@@ -129,7 +114,7 @@ export class Sessions {
     let problem = "the agent can neither resume nor load sessions";
     for (const method of methods) {
       const error = yield* this.#reopen({ method, params });
-      if (!error) return yield* this.#reapply([...settings.values()]);
+      if (!error) return yield* this.#reapply(settings.calls);
       problem = `${method} failed: ${error.message}`;
     }
     return problem;
@@ -159,18 +144,6 @@ export class Sessions {
 
   *#ask({ method, params }: Call): Procedure<Problem> {
     return (yield request(this.#newId(), method, params)).message.error;
-  }
-
-  #followOptions(sessionId: string, { configOptions }: Fields): void {
-    for (const option of Array.isArray(configOptions) ? configOptions.map(fieldsOf) : []) {
-      this.#follow(sessionId, option.configId ?? option.id, { value: option.currentValue });
-    }
-  }
-
-  #follow(sessionId: string, key: unknown, change: Fields): void {
-    const settings = this.#open.get(sessionId)?.settings;
-    const call = settings?.get(key);
-    if (call) settings!.set(key, { ...call, params: { ...call.params, ...change } });
   }
 }
 

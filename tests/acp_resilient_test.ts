@@ -162,7 +162,7 @@ worldTest(
     assertEquals(
       agent.peers[1].inbox.map(({ method, params }) => params.modeId ?? params.value ?? method),
       [
-        ...["initialize", "session/resume", "authenticate", "session/resume", "plan", "big"],
+        ...["initialize", "session/resume", "authenticate", "session/resume", "big", "plan"],
       ],
     );
   },
@@ -397,3 +397,41 @@ worldTest("the history of subagents is hidden along with their session's", async
   await peer.request("session/prompt", promptOf("s", "go"));
   assertEquals(textsOf(peer), ["live"]);
 });
+
+const modeOption = (currentValue) => ({ id: "mode", category: "mode", currentValue });
+const BYPASS = { sessionId: "s", configId: "mode", value: "bypass" };
+const LEFT = { sessionUpdate: "current_mode_update", currentModeId: "plan" };
+const LEFT_BY_OPTION = {
+  sessionUpdate: "config_option_update",
+  configOptions: [modeOption("plan")],
+};
+for (
+  const [how, method, params, update] of [
+    ["set as an option", "session/set_config_option", BYPASS, LEFT],
+    ["set as a mode", "session/set_mode", { sessionId: "s", modeId: "bypass" }, LEFT_BY_OPTION],
+    ["given at the start", "session/new", { ...SESSION, configOptions: [BYPASS] }, LEFT_BY_OPTION],
+    ["ended by a reload", "session/set_mode", { sessionId: "s", modeId: "bypass" }],
+  ]
+) {
+  worldTest(`a session is not put back into a mode that it has left: ${how}`, async (world) => {
+    const enter = ({ modeId, value, configOptions }, peer) => {
+      peer.mode = modeId ?? value ?? configOptions?.[0].value ?? "plan";
+      const modes = { currentModeId: peer.mode };
+      return { sessionId: "s", modes, configOptions: [modeOption(peer.mode)] };
+    };
+    const agent = scriptedAgent({
+      "session/new": enter,
+      "session/load": enter,
+      "session/set_mode": enter,
+      "session/set_config_option": enter,
+      "session/prompt": (_, peer) =>
+        peer.send({ method: "session/update", params: { sessionId: "s", update } }),
+    }, { loadSession: true });
+    const { peer, link, reach } = await connect(world, officialServer(world, agent));
+    await peer.request(method, params);
+    await peer.request(update ? "session/prompt" : "session/load", { sessionId: "s" });
+    link.reset();
+    await reach("restored");
+    assertEquals(agent.peers[1].mode, "plan");
+  });
+}
