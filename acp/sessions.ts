@@ -14,6 +14,7 @@ const OPENERS: readonly string[] = [
 ];
 const CLOSERS: readonly string[] = [Method.CLOSE_SESSION, Method.DELETE_SESSION];
 const LOGINS: readonly string[] = ["authenticate", "auth/login"];
+const PROVIDER_SETTERS: readonly string[] = ["providers/set", "providers/disable"];
 const LOGOUTS: readonly string[] = ["logout", "auth/logout"];
 
 interface Session {
@@ -32,6 +33,8 @@ export class Sessions {
   readonly #unreported: string[] = [];
   #handshake?: { readonly request: RequestFrame; readonly version: unknown };
   #login?: Call;
+  /** Where the agent is to send prompts, by `providerId`. */
+  readonly #providers = new Map<unknown, Call>();
   /** The session whose history the agent is replaying, and its subagents. The client has seen it. */
   readonly #loading = new Set<unknown>();
 
@@ -51,7 +54,10 @@ export class Sessions {
       this.#handshake ??= { request: asked, version: result.protocolVersion };
     } else if (LOGINS.includes(method)) this.#login = callOf(asked);
     else if (LOGOUTS.includes(method)) this.#login = undefined;
-    else if (OPENERS.includes(method)) {
+    else if (PROVIDER_SETTERS.includes(method)) {
+      const call = callOf(asked);
+      this.#providers.set(call.params.providerId, call);
+    } else if (OPENERS.includes(method)) {
       // These say where the session begins, and not what it is.
       const { replayFrom: _from, cursorId: _at, configOptions, ...params } = callOf(asked).params;
       const sessionId = result.sessionId ?? params.sessionId;
@@ -94,6 +100,10 @@ export class Sessions {
     if (message.result?.protocolVersion !== version) {
       throw new AcpConnectionError("protocol", "The agent now speaks another version of ACP");
     }
+    const refusal = yield* this.#reapply([...this.#providers.values()]);
+    if (refusal) {
+      throw new AcpConnectionError("refused", `The new agent cannot be used: ${refusal}`);
+    }
     const methods = restoringMethods(fieldsOf(message.result));
     for (const [sessionId, session] of this.#open) {
       const problem = yield* this.#restoreSession(session, methods);
@@ -113,23 +123,23 @@ export class Sessions {
   ): Procedure<string | undefined> {
     let problem = "the agent can neither resume nor load sessions";
     for (const method of methods) {
-      const error = yield* this.#reopen({ method, params });
+      const error = yield* this.#repeat({ method, params });
       if (!error) return yield* this.#reapply(settings.calls);
       problem = `${method} failed: ${error.message}`;
     }
     return problem;
   }
 
-  /** A session that is not in the mode that its user sees must not be used. */
+  /** Returns the problem, if any: what is not set as its user believes must not be used. */
   *#reapply(settings: readonly Call[]): Procedure<string | undefined> {
     for (const setting of settings) {
-      const error = yield* this.#ask(setting);
+      const error = yield* this.#repeat(setting);
       if (error) return `${setting.method} failed: ${error.message}`;
     }
   }
 
   /** Signs in only on demand, since doing so may involve the user. */
-  *#reopen(call: Call): Procedure<Problem> {
+  *#repeat(call: Call): Procedure<Problem> {
     if (call.method === Method.LOAD_SESSION) this.#loading.add(call.params.sessionId);
     try {
       const error = yield* this.#ask(call);

@@ -435,3 +435,25 @@ for (
     assertEquals(agent.peers[1].mode, "plan");
   });
 }
+
+worldTest(
+  "a new agent gets the client's providers before any session, or is not used",
+  async (world) => {
+    const agent = scriptedAgent({
+      "providers/set"() {
+        if (agent.peers.length > 2) throw { code: -32602, message: "No such provider" };
+      },
+    }, { loadSession: true });
+    const { peer, link, reach } = await connect(world, officialServer(world, agent));
+    await peer.request("providers/set", { providerId: "main", baseUrl: "old" });
+    await peer.request("providers/set", { providerId: "main", baseUrl: "gateway" });
+    await peer.request("providers/disable", { providerId: "spare" });
+    link.reset();
+    await reach("restored");
+    assertEquals(agent.peers[1].inbox.map(({ method, params }) => params.baseUrl ?? method), [
+      ...["initialize", "gateway", "providers/disable", "session/load"],
+    ]);
+    link.reset();
+    assertMatch((await peer.ended).message, /No such provider/);
+  },
+);
