@@ -113,7 +113,7 @@ export class ClientMachine {
     this.#disconnect();
     if (error) {
       this.#dropAgent(error);
-      this.#failQueue(error);
+      this.#failQueue(error.message);
     }
     [this.#grant, this.#queue, this.#queueSize] = [undefined, [], 0];
     this.#effects.report({ status: "closed", error });
@@ -154,6 +154,10 @@ export class ClientMachine {
     this.ledger?.acknowledge();
     // A plain server owes no heartbeat, and the client's own requests have no time limit.
     if (!this.#grant && !this.#procedure) return;
+    // The agent is not hurried, since it may be waiting for its user to sign in.
+    if (this.#procedure && this.#schedule.overdue) {
+      this.#failQueue("The new agent has not finished restoring the sessions");
+    }
     const awaited = !this.#grant ? "greeting" : this.#link === "up" ? "heartbeat" : "resume";
     if (!this.#schedule.givesUp(quiet, awaited)) return;
     this.#effects.disconnect(CloseCode.ABANDONED);
@@ -295,7 +299,7 @@ export class ClientMachine {
       return this.end(error);
     }
     this.#dropAgent(error);
-    if (this.#schedule.overdue) this.#failQueue(error);
+    if (this.#schedule.overdue) this.#failQueue(error.message);
     this.#retry(error);
   }
 
@@ -305,7 +309,7 @@ export class ClientMachine {
     this.#conversation.interrupt(new Loss(message)).forEach(this.#deliver);
   }
 
-  #failQueue({ message }: AcpConnectionError): void {
+  #failQueue(message: string): void {
     const loss = new Loss(message, { unsent: true });
     for (const call of this.#takeQueue().flatMap(requestsIn)) this.#deliver(failureOf(call, loss));
   }

@@ -190,3 +190,20 @@ Deno.test("each silence in a row is borne twice as long, so that a slow message 
   while (run.carry());
   assertEquals(beatsUntilGivenUp(), 2);
 });
+
+Deno.test("requests do not wait for ever for a new agent that hangs while it is restored", () => {
+  const run = connected(0);
+  run.tamper = (text) => text.replace("session/load", "session/prompt");
+  run.crash();
+  while (run.carry());
+  run.ask("session/prompt", { sessionId: "s" });
+  for (let second = 0; second < 70; second++) {
+    assertEquals(run.inbox.length, second <= 60 ? 2 : 3);
+    run.beat();
+    while (run.carry());
+  }
+  assertEquals(run.inbox[2].error.code, ErrorCode.UNAVAILABLE);
+  run.speak();
+  while (run.carry());
+  assertEquals(run.states.at(-1).how, "restored");
+});
