@@ -304,9 +304,11 @@ export class ClientMachine {
   }
 
   #dropAgent({ message }: AcpConnectionError): void {
+    // A plain server may have kept the agent, which would still want its terminals.
+    const notices = this.#conversation.interrupt(new Loss(message), this.#grant !== undefined);
     this.#procedure?.return([]);
     [this.#stage, this.#grant, this.#procedure] = ["new", undefined, undefined];
-    this.#conversation.interrupt(new Loss(message)).forEach(this.#deliver);
+    notices.forEach(this.#deliver);
   }
 
   #failQueue(message: string): void {

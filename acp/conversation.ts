@@ -1,6 +1,6 @@
 /** The requests that are open between a client and its agent, in both directions. */
 import { failureOf, Loss } from "../mcp/wire/channel.ts";
-import { type Id, idSource, notification, rewrite } from "../mcp/wire/frame.ts";
+import { type Id, idSource, notification, request, rewrite } from "../mcp/wire/frame.ts";
 import type { RequestFrame, ResponseFrame, SingleFrame } from "../mcp/wire/frame.ts";
 import { fieldsOf } from "./frames.ts";
 import { Method } from "./protocol.ts";
@@ -15,7 +15,9 @@ export class Conversation {
    * Questions of earlier agents that the client may yet answer. Each agent counts its ids from the
    * start, and a late "allow" must not pass for the answer to a new question.
    */
-  readonly #stale = new Set<Id>();
+  readonly #stale = new Map<Id, RequestFrame>();
+  /** For each terminal that the agent holds on the client, the request that would release it. */
+  readonly #terminals = new Map<unknown, RequestFrame>();
   readonly #idPrefix = `holdfast-${Math.random().toString(36).slice(2, 10)}-`;
   #counter = 0;
 
@@ -25,14 +27,16 @@ export class Conversation {
   }
 
   /** Returns the client's message as the agent should see it, if it should. */
-  fromClient(part: SingleFrame, back: (error: ResponseFrame) => void): SingleFrame | undefined {
+  fromClient(part: SingleFrame, back: (reply: SingleFrame) => void): SingleFrame | undefined {
     if (part.kind === "request") {
       const obstacle = this.sessions.obstacle(part);
       if (obstacle) return void back(failureOf(part, new Loss(obstacle, { unsent: true })));
       this.#calls.set(part.id, part);
     } else if (part.kind === "response" && part.id !== null) {
       const question = take(this.#questions, part.id);
-      if (!question) return void this.#stale.delete(part.id);
+      const release = this.#releaseFor(question ?? take(this.#stale, part.id), part);
+      if (!question) return void (release && back(release));
+      if (release) this.#terminals.set(release.message.params!.terminalId, release);
       if (question.id !== part.id) return rewrite(part, ["id"], idSource(question));
     }
     return part;
@@ -44,6 +48,9 @@ export class Conversation {
       const call = take(this.#calls, part.id!);
       if (call && !part.message.error) this.sessions.succeeded(call, fieldsOf(part.message.result));
     } else if (part.kind === "request") {
+      if (part.method === Method.RELEASE_TERMINAL) {
+        this.#terminals.delete(part.message.params?.terminalId);
+      }
       const shown = this.#stale.has(part.id) ? rewrite(part, ["id"], `"${this.#newId()}"`) : part;
       this.#questions.set(shown.id, part);
       return shown;
@@ -61,18 +68,28 @@ export class Conversation {
     return take(this.#calls, id);
   }
 
-  /** The agent is gone. Returns what tells the client so: cancelled questions and failed calls. */
-  interrupt(loss: Loss): SingleFrame[] {
+  /**
+   * The agent is gone. Returns what tells the client so: cancelled questions, failed calls, and, if
+   * the agent is known to be `dead`, the release of its terminals.
+   */
+  interrupt(loss: Loss, dead: boolean): SingleFrame[] {
     const notices = [
-      ...[...this.#questions.keys()].map((requestId) => {
-        this.#stale.add(requestId);
+      ...[...this.#questions].map(([requestId, question]) => {
+        this.#stale.set(requestId, question);
         return notification(Method.CANCEL_REQUEST, { requestId });
       }),
       ...[...this.#calls.values()].map((call) => failureOf(call, loss)),
+      ...dead ? this.#terminals.values() : [],
     ];
-    this.#questions.clear();
-    this.#calls.clear();
+    for (const open of [this.#questions, this.#calls, this.#terminals]) open.clear();
     return notices;
+  }
+
+  #releaseFor(question: RequestFrame | undefined, answer: ResponseFrame): RequestFrame | undefined {
+    const terminalId = answer.message.result?.terminalId;
+    if (question?.method !== Method.CREATE_TERMINAL || !terminalId) return undefined;
+    const { sessionId } = fieldsOf(question.message.params);
+    return request(this.#newId(), Method.RELEASE_TERMINAL, { sessionId, terminalId });
   }
 
   #newId(): string {

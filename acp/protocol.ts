@@ -12,6 +12,8 @@ export const Method = {
   SET_MODE: "session/set_mode",
   SET_OPTION: "session/set_config_option",
   UPDATE: "session/update",
+  CREATE_TERMINAL: "terminal/create",
+  RELEASE_TERMINAL: "terminal/release",
   CANCEL_REQUEST: "$/cancel_request",
 } as const;
 

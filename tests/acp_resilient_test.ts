@@ -457,3 +457,26 @@ worldTest(
     assertMatch((await peer.ended).message, /No such provider/);
   },
 );
+
+worldTest("the terminals of an agent that has died are released", async (world) => {
+  const agent = scriptedAgent({}, { loadSession: true });
+  const { peer, reach } = await connect(world, handlerServer(world, agent));
+  const [end] = agent.peers;
+  const created = [0, 1, 2].map(() => end.request("terminal/create", { sessionId: "s" }));
+  const [done, running, late] = await peer.expect("terminal/create", 3);
+  peer.send({ id: done.id, result: { terminalId: "done" } });
+  peer.send({ id: running.id, result: { terminalId: "running" } });
+  await created[1];
+  end.request("terminal/release", { sessionId: "s", terminalId: "done" });
+  await end.writer.close();
+  await reach("restored");
+  peer.send({ id: late.id, result: { terminalId: "late" } });
+  const releases = await peer.expect("terminal/release", 3);
+  assertEquals(
+    releases.map(({ params }) => params),
+    ["done", "running", "late"].map((terminalId) => ({ sessionId: "s", terminalId })),
+  );
+  for (const { id } of releases) peer.send({ id, result: {} });
+  await peer.request("session/prompt", promptOf("s", "go"));
+  assert(agent.peers[1].inbox.every(({ method }) => method));
+});
