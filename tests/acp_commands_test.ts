@@ -223,3 +223,17 @@ worldTest("a URL that is not on loopback is not trusted by default", async (worl
   assertEquals(client.inbox, []);
   await until("it has warned", () => client.stderr.includes("not encrypted"));
 }, LINUX);
+
+worldTest("an editor that reads JSON in another way is no way round the flags", async (world) => {
+  const client = await editor(world, (await serve(world)).url, { flags: ["--remote"] });
+  // Some parsers take the first of two keys, some ignore case, and some read the id "1" as 1.
+  for (
+    const members of [
+      '"method":"fs/write_text_file","method":"_harmless"',
+      '"method":"_harmless","Method":"terminal/create"',
+      '"id":"x","result":{},"\\u004dETHOD":"terminal/create"',
+      '"id":"1","result":{"authMethods":[{"id":"tui","type":"terminal"}]}',
+    ]
+  ) await client.turn(`raw {"jsonrpc":"2.0",${members}}`);
+  assertEquals(client.lines.filter((line) => /fs\/|terminal/.test(line)), []);
+});

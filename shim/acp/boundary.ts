@@ -1,8 +1,9 @@
 /** What an agent on another machine may do to this one, and where its sessions are. */
 import { fieldsOf, mapParts, withMember } from "../../acp/frames.ts";
 import { Method } from "../../acp/protocol.ts";
-import { ErrorCode, errorFor, type Frame, type Id, rewrite } from "../../mcp/wire/frame.ts";
+import { ErrorCode, errorFor, type Frame, rewrite, toFrame } from "../../mcp/wire/frame.ts";
 import type { RequestFrame, ResponseFrame, SingleFrame } from "../../mcp/wire/frame.ts";
+import { elementsOf } from "../../mcp/wire/json_text.ts";
 
 const CAPABILITIES = ["params", "clientCapabilities"];
 /** Under this key of `_meta`, an agent may name a command for the editor to run as its sign-in. */
@@ -18,7 +19,6 @@ export interface Permissions {
 /** Hides what is not allowed from the agent, and refuses it to one that asks all the same. */
 export class Boundary {
   readonly #permissions: Permissions;
-  readonly #handshakes = new Set<Id | null>();
 
   constructor(permissions: Permissions) {
     this.#permissions = permissions;
@@ -37,10 +37,10 @@ export class Boundary {
   fromAgent(frame: Frame, back: (refusal: ResponseFrame) => void): Frame | undefined {
     const { fs, terminal } = this.#permissions;
     if (fs && terminal) return frame;
-    return mapParts(frame, (part) => {
-      if (part.kind === "response") {
-        return !terminal && this.#handshakes.has(part.id) ? withoutTerminalSignIn(part) : part;
-      }
+    return mapParts(frame, (written) => {
+      const part = unambiguous(written);
+      // Whatever its id, which the editor may match more loosely than we do.
+      if (part.kind === "response") return terminal ? part : withoutTerminalSignIn(part);
       const area = /^(fs|terminal)\//.exec(part.method)?.[1] as "fs" | "terminal" | undefined;
       if (!area || this.#permissions[area]) return part;
       const problem =
@@ -50,7 +50,6 @@ export class Boundary {
   }
 
   #narrow(hello: RequestFrame): SingleFrame {
-    this.#handshakes.add(hello.id);
     if (!this.#permissions.fs) hello = withMember(hello, CAPABILITIES, "fs", undefined);
     if (this.#permissions.terminal) return hello;
     hello = withMember(hello, CAPABILITIES, "terminal", undefined);
@@ -59,6 +58,15 @@ export class Boundary {
     hello = withMember(hello, ["params", "capabilities", "auth"], "terminal", undefined);
     return withMember(hello, [...CAPABILITIES, "auth"], "terminal", undefined);
   }
+}
+
+/** `part` with no method but the one that was checked: parsers differ on repeated keys, and on case. */
+function unambiguous(part: SingleFrame): SingleFrame {
+  const methods = elementsOf(part.text)
+    .filter((key, index) => index % 2 === 0 && JSON.parse(key).toLowerCase() === "method");
+  if (methods.length === (part.kind === "response" ? 0 : 1)) return part;
+  const { id, method, params, result, error } = part.message;
+  return toFrame(part.kind === "response" ? { id, result, error } : { id, method, params });
 }
 
 function withoutTerminalSignIn(greeting: ResponseFrame): ResponseFrame {
