@@ -144,6 +144,16 @@ Deno.test("subscriptions are counted, and an update to a part reaches only the w
   ]);
 });
 
+Deno.test("an update reaches the subscribers of each resource that contains it, once", () => {
+  const uris = ["x://dir", "x://dir/", "x://dir/a", "x://dir/a?q", "x://dir/ab", "x://di"];
+  const { server, clients } = table(uris.length);
+  clients.forEach(({ send }, index) =>
+    send({ id: 1, method: "resources/subscribe", params: { uri: uris[index] } })
+  );
+  server({ method: "notifications/resources/updated", params: { uri: "x://dir/a?q" } });
+  assertEquals(clients.map(({ seen }) => seen.length), [1, 1, 1, 1, 0, 0]);
+});
+
 Deno.test("a task belongs to the client that made it: its list, its news, its questions and its progress", () => {
   const { upstream, server, answer, clients: [a, b] } = table();
   a.send(call(1, { task: {}, _meta: { progressToken: "p" } }));

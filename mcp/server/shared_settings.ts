@@ -58,10 +58,9 @@ export class SharedSettings {
 
   /** An update may name a part of the resource that was subscribed to. */
   subscribersOf(updated: string): Set<Seat> {
-    const covers = (uri: string): boolean =>
-      updated === uri ||
-      (updated.startsWith(uri) && /[/?#]/.test(updated.slice(uri.length - 1, uri.length + 1)));
-    return new Set([...this.#subscribers].flatMap(([uri, seats]) => covers(uri) ? [...seats] : []));
+    const wholes = [...updated.matchAll(/[/?#]/g)]
+      .flatMap(({ index }) => [updated.slice(0, index), updated.slice(0, index + 1)]);
+    return new Set([updated, ...wholes].flatMap((uri) => [...this.#subscribers.get(uri) ?? []]));
   }
 
   #level(): unknown {
