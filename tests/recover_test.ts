@@ -188,3 +188,20 @@ worldTest("--watch misses no change that is made between two clients", async (wo
   const { tools } = await (await world.connect({ flags })).result("tools/list");
   assertEquals(tools.at(-1).name, "added");
 });
+
+worldTest("--watch goes on after a clean build has deleted the folder", async (world) => {
+  const build = () => (world.folder("dist"), world.write("dist/server.js"));
+  for (const path of [build(), world.path("dist")]) {
+    const client = await world.connect({ flags: ["--watch", path] });
+    const clean = () => (Deno.removeSync(world.path("dist"), { recursive: true }), build());
+    for (const change of [clean, clean, build]) {
+      const { pid } = await client.call("inspect");
+      change();
+      await until(
+        "another process answers",
+        async () => (await client.call("inspect")).pid !== pid,
+      );
+    }
+    await client.end();
+  }
+});
