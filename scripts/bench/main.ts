@@ -4,6 +4,7 @@ import { benchAcp } from "./acp.ts";
 import { compare } from "./compare.ts";
 import { daemonKill, sharedScale, tenWindows } from "./footprint.ts";
 import { clients, sizes } from "./matrix.ts";
+import { benchNpm } from "./npm.ts";
 import { type Route, Stage } from "./stage.ts";
 
 async function appRoute(stage: Stage): Promise<Route> {
@@ -61,6 +62,7 @@ const SECTIONS: Record<string, (stage: Stage) => Promise<string>> = {
       ours: [stage.http("holdfast serve", `${await stage.serve()}/mcp`)],
     }),
   acp: (stage) => benchAcp(stage.holdfast),
+  npm: benchNpm,
   recovery: daemonKill,
   windows: tenWindows,
   scale: sharedScale,
