@@ -102,6 +102,7 @@ worldTest("a call that may have run fails, and is never sent again", async (worl
     ended: (response) => response.writeHead(200, SSE).end(": bye\n\n"),
     gateway: (response) => response.writeHead(502).end("<html>Bad gateway</html>"),
     unavailable: (response) => response.writeHead(503).end(),
+    slow: (response) => response.writeHead(408).end(),
     page: (response) => response.writeHead(200, { "content-type": "text/html" }).end("<html>"),
   };
   const remote = await streamableRemote(world, {
@@ -112,7 +113,7 @@ worldTest("a call that may have run fails, and is never sent again", async (worl
     assertEquals(await echo(client), "hi");
     assertEquals((await client.attempt(name)).error.code, ErrorCode.OUTCOME_UNKNOWN, name);
   }
-  assertEquals([remote.seen("tools/call").length, remote.runs("initialize")], [10, 1]);
+  assertEquals([remote.seen("tools/call").length, remote.runs("initialize")], [12, 1]);
 });
 
 worldTest(

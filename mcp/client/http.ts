@@ -179,9 +179,12 @@ export class Rejection {
 
   /** Whether the server put the request off. A bare 503 may come from a gateway that passed it on. */
   get postponed(): boolean {
-    return this.status === 503
-      ? this.retryAfterMs !== undefined
-      : this.status < 500 && !isFinalStatus(this.status);
+    return this.status === 503 ? this.retryAfterMs !== undefined : [425, 429].includes(this.status);
+  }
+
+  /** Unless it was postponed. Timeout middleware answers 408 for a handler that is slow, too. */
+  get mayHaveRun(): boolean {
+    return this.status >= 500 || this.status === 408;
   }
 
   /** As the failure of a request that is known not to have run, or that is harmless to repeat. */

@@ -127,7 +127,7 @@ class SseChannel implements Channel {
     const rejection = await Rejection.read(response);
     if (rejection.postponed) throw rejection.toUnsent();
     if (NO_SESSION.includes(rejection.status)) throw new SessionEnded(rejection.message);
-    if (rejection.status >= 500) return this.#lose(frame, new Loss(rejection.message));
+    if (rejection.mayHaveRun) return this.#lose(frame, new Loss(rejection.message));
     for (const request of requestsOf(frame)) this.#receiver?.send(rejection.answer(request));
   }
 

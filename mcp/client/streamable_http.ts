@@ -151,7 +151,7 @@ class StreamableChannel implements Channel {
       }
     } else if (!exchange.modern && await this.#sessionEnded(rejection, exchange)) {
       throw new SessionEnded(`The session has ended: ${message}`);
-    } else if (status >= 500 && !addressed) throw new Error(message);
+    } else if (rejection.mayHaveRun && !addressed) throw new Error(message);
     for (const request of exchange.open.values()) this.#sink.send(rejection.answer(request));
   }
 
