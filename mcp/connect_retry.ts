@@ -74,7 +74,7 @@ export async function connectMcpClientWithRetry<
       transport = factories.createTransport();
       client = factories.createClient();
       await unlessAborted(
-        client.connect(transport),
+        Promise.resolve(client.connect(transport)),
         AbortSignal.any([late.signal, signal ?? late.signal]),
       );
       return { transport, client };

@@ -252,3 +252,9 @@ worldTest(
     }
   },
 );
+
+Deno.test("a stub client need not connect asynchronously", async () => {
+  const [transport, client] = [{}, { connect() {} }];
+  const factories = { createTransport: () => transport, createClient: () => client };
+  assertStrictEquals((await connectMcpClientWithRetry({}, factories)).client, client);
+});
