@@ -379,3 +379,17 @@ worldTest(
     assertEquals([remote.runs("initialize"), remote.seen("tools/call").length], [1, 2]);
   },
 );
+
+worldTest("a call fails when its HTTP+SSE session ends behind a silent stream", async (world) => {
+  let lost = false;
+  const remote = await sseRemote(world, {
+    before: ({ query }, response) =>
+      lost && query.get("stream") === "0" && response.writeHead(404).end(),
+  });
+  const client = await world.spawn([remote.url]).start();
+  const waiting = client.attempt("never");
+  await until("the call arrives", () => remote.seen("tools/call").length);
+  lost = true;
+  assertEquals(await echo(client), "hi");
+  assertEquals((await waiting).error.code, ErrorCode.OUTCOME_UNKNOWN);
+});

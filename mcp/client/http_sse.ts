@@ -1,4 +1,5 @@
 /** A channel to a server of the 2024 HTTP+SSE transport, whose session is one stream. */
+import { delay } from "@std/async/delay";
 import { type Channel, type Connector, Loss, type Pressure } from "../wire/channel.ts";
 import type { Receiver } from "../wire/channel.ts";
 import type { Frame } from "../wire/frame.ts";
@@ -23,6 +24,8 @@ import { FAREWELL_MS, Outbox, persist } from "./outbox.ts";
 const NOT_SSE = [400, 404, 405];
 /** The statuses with which servers turn down a POST to a stream that they do not know. */
 const NO_SESSION = [404, 410];
+/** Once a session has ended, the time for answers and refusals that are already on their way. */
+const LAST_ANSWERS_MS = 2000;
 
 /** The stream opens at the first frame, so that each attempt is one that the client waits for. */
 export function httpSse(options: HttpOptions): Connector {
@@ -112,7 +115,14 @@ class SseChannel implements Channel {
       const loss = error.toLoss([frame, ...this.#outbox.recall()]);
       this.#receiver?.retire(loss);
       this.#lose(frame, loss);
+      if (error instanceof SessionEnded) this.#hangUp(error);
     }
+  }
+
+  /** The stream of a session that has ended may be dead without our knowing, and then never ends. */
+  async #hangUp({ message }: SessionEnded): Promise<void> {
+    await delay(LAST_ANSWERS_MS, { signal: this.#aborter.signal }).catch(() => {});
+    this.#aborter.abort(new Error(`the session has ended: ${message}`));
   }
 
   async #attempt(endpoint: URL, frame: Frame): Promise<void> {
