@@ -2,7 +2,7 @@ import { assert, assertEquals, assertMatch, assertRejects, assertThrows } from "
 import { UsageError } from "../shim/commands/flags.ts";
 import { proxyFor } from "../shim/remote/network.ts";
 import { parseSettings } from "../shim/remote/settings.ts";
-import { listen, streamableRemote } from "./support/remote.ts";
+import { event, listen, sseRemote, streamableRemote } from "./support/remote.ts";
 import { until } from "./support/until.ts";
 import { isAlive, POSIX, worldTest } from "./support/world.ts";
 
@@ -178,3 +178,14 @@ worldTest(
     );
   },
 );
+
+worldTest("pings go on after one is unanswered, and its late answer is unseen", async (world) => {
+  const remote = await sseRemote(world, {
+    before: ({ message }, response) => message?.method === "ping" && response.writeHead(202).end(),
+  });
+  const client = await world.spawn([remote.url, "--ping-interval", "0.05"]).start();
+  await until("two pings arrive", () => remote.seen("ping").length >= 2);
+  remote.streams[0].write(event({ id: remote.seen("ping")[0].message.id, result: {} }));
+  await client.call("echo");
+  assertEquals(client.inbox, []);
+});

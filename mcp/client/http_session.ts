@@ -106,9 +106,13 @@ export class HttpSession {
   }
 }
 
+export function ownId(): string {
+  return OWN_PREFIX + randomHex(6);
+}
+
 /** A request whose answer the client will not see. */
 export function ownRequest(method: string, params?: Fields): RequestFrame {
-  return request(OWN_PREFIX + randomHex(6), method, params);
+  return request(ownId(), method, params);
 }
 
 export function isOwnPing(frame: Frame): boolean {

@@ -1,20 +1,35 @@
 /** Pings a legacy server, so that neither it nor a gateway drops an idle session. */
-import { ownRequest } from "../../mcp/client/http_session.ts";
+import { ownId } from "../../mcp/client/http_session.ts";
 import { intercept } from "../../mcp/client/remote.ts";
 import type { Connector } from "../../mcp/wire/channel.ts";
-import type { Id } from "../../mcp/wire/frame.ts";
-import { Method } from "../../mcp/wire/protocol.ts";
+import { type Id, request } from "../../mcp/wire/frame.ts";
+import { cancellation, Method } from "../../mcp/wire/protocol.ts";
+
+/** The intervals that a ping has for its answer. */
+const PATIENCE = 2;
 
 export function keepAlive(connector: Connector, intervalMs: number): Connector {
+  const prefix = ownId();
+  let count = 0;
   return intercept(connector, (receiver, channel) => {
     let inSession = channel.resumed;
     let unanswered: Id | undefined;
+    let skipped = 0;
     const timer = setInterval(() => {
-      if (!inSession || unanswered !== undefined) return;
-      const ping = ownRequest(Method.PING);
-      unanswered = ping.id;
+      if (!inSession || (unanswered !== undefined && ++skipped < PATIENCE)) return;
+      // Its connection may be dead, which only another ping can show.
+      if (unanswered !== undefined) channel.send(cancellation(unanswered, "No answer came"));
+      const ping = request(`${prefix}-${++count}`, Method.PING);
+      [unanswered, skipped] = [ping.id, 0];
       channel.send(ping);
     }, intervalMs);
+
+    /** Returns whether `id` is that of a ping of ours, even one that was given up. */
+    function settle(id: Id | null): boolean {
+      if (id === unanswered) unanswered = undefined;
+      return typeof id === "string" && id.startsWith(prefix);
+    }
+
     return {
       send(frame) {
         inSession ||= frame.kind === "notification" && frame.method === Method.INITIALIZED;
@@ -22,12 +37,10 @@ export function keepAlive(connector: Connector, intervalMs: number): Connector {
       },
       receiver: {
         send(frame) {
-          if (frame.kind === "response" && frame.id === unanswered) unanswered = undefined;
-          else receiver.send(frame);
+          if (frame.kind !== "response" || !settle(frame.id)) receiver.send(frame);
         },
         lost(request, loss) {
-          if (request.id === unanswered) unanswered = undefined;
-          else receiver.lost(request, loss);
+          if (!settle(request.id)) receiver.lost(request, loss);
         },
       },
       onClose: () => clearInterval(timer),
