@@ -393,3 +393,18 @@ worldTest("a call fails when its HTTP+SSE session ends behind a silent stream", 
   assertEquals(await echo(client), "hi");
   assertEquals((await waiting).error.code, ErrorCode.OUTCOME_UNKNOWN);
 });
+
+worldTest("an acknowledgement whose body comes late keeps its connection", async (world) => {
+  const held = [];
+  const remote = await sseRemote(world, {
+    before: ({ message }, response) =>
+      message?.method === "notifications/held" &&
+      (response.writeHead(202).flushHeaders(), held.push(response)),
+  });
+  const client = await world.spawn([remote.url]).start();
+  client.send({ method: "notifications/held" });
+  await echo(client);
+  await echo(client);
+  held[0].end("Accepted");
+  assert(!remote.seen("notifications/held")[0].socket.destroyed);
+});

@@ -3,6 +3,7 @@ import { Loss, type LossOptions, messageOf } from "../wire/channel.ts";
 import { ErrorCode, errorFor, type Frame, idSource, MAX_FRAME_BYTES } from "../wire/frame.ts";
 import { oneLine, parseFrame, partsOf, rewrite } from "../wire/frame.ts";
 import type { RequestFrame, ResponseFrame } from "../wire/frame.ts";
+import { settlesWithin } from "../wire/gate.ts";
 import { EVENT_STREAM } from "../wire/headers.ts";
 import type { Read } from "../wire/line_reader.ts";
 import type { Deadline } from "./deadline.ts";
@@ -47,6 +48,8 @@ export const POST_HEADERS = {
 };
 
 export const MAX_ERROR_BYTES = 1024 * 1024;
+/** A body that outlasts what was wanted of it by this much is cut. */
+export const LINGER_MS = 1000;
 const MAX_QUOTE_CHARACTERS = 400;
 
 /** An HTTP request that the server provably did not act on. */
@@ -134,6 +137,12 @@ export async function readBody(response: HttpResponse, limit = MAX_FRAME_BYTES):
     text += decode(chunk);
   }
   return text.startsWith("\uFEFF") ? text.slice(1) : text;
+}
+
+/** Reads to its end a body that nobody wants, if that comes soon: a cut costs the connection. */
+export async function skipBody(response: HttpResponse): Promise<void> {
+  await settlesWithin(LINGER_MS, readBody(response, MAX_ERROR_BYTES));
+  response.discard();
 }
 
 /** The frame in a body or an event, if it is one. */

@@ -14,6 +14,7 @@ import {
   Rejection,
   requestsOf,
   SessionEnded,
+  skipBody,
   Unsent,
   WrongTransport,
 } from "./http.ts";
@@ -133,7 +134,7 @@ class SseChannel implements Channel {
       signal: this.#aborter.signal,
       background: isOwnPing(frame),
     });
-    if (isSuccess(response)) return response.discard();
+    if (isSuccess(response)) return void skipBody(response);
     const rejection = await Rejection.read(response);
     if (rejection.postponed) throw rejection.toUnsent();
     if (NO_SESSION.includes(rejection.status)) throw new SessionEnded(rejection.message);
