@@ -1,5 +1,5 @@
 /** One HTTP/1.1 connection, carrying one request at a time. */
-import { Buffer } from "node:buffer";
+import { concat } from "@std/bytes/concat";
 import { HTTPParser } from "http-parser-js";
 import { type HttpRequest, type HttpResponse, Unsent } from "../../mcp/client/http.ts";
 import { messageOf } from "../../mcp/wire/channel.ts";
@@ -9,7 +9,7 @@ import { writing } from "../io.ts";
 
 const BUFFER_BYTES = 64 * 1024;
 /** A longer body is written apart from its head, which spares a copy. */
-const MAX_JOINED_CHARACTERS = 16 * 1024;
+const MAX_JOINED_BYTES = 16 * 1024;
 const USUAL_HEADERS = { "user-agent": `holdfast/${VERSION}`, "accept-encoding": "gzip" };
 const NOT_HTTP = "the response is not valid HTTP/1.1";
 const encoder = new TextEncoder();
@@ -21,12 +21,23 @@ interface Head {
   readonly shouldKeepAlive: boolean;
 }
 
+/** All that the parser uses of Node's `Buffer`, which is slow to load. */
+class ParserBytes extends Uint8Array {
+  override slice(start = 0, end = this.length): Uint8Array<ArrayBuffer> {
+    return new Uint8Array(this.buffer, start, Math.max(0, end - start));
+  }
+
+  override toString(_encoding?: string, start?: number, end?: number): string {
+    return Reflect.apply(String.fromCharCode, undefined, this.slice(start, end));
+  }
+}
+
 export class Connection {
   /** When it last became idle. */
   idleSince = 0;
   readonly #conn: Deno.Conn;
   readonly #onIdle: (connection: Connection) => void;
-  readonly #buffer = Buffer.allocUnsafeSlow(BUFFER_BYTES);
+  readonly #buffer = new ParserBytes(BUFFER_BYTES);
   readonly #parser = new HTTPParser(HTTPParser.RESPONSE);
   /** The read that watches an idle connection, and then brings the start of the next response. */
   #watch?: Promise<void>;
@@ -111,13 +122,10 @@ export class Connection {
   async #write(head: string, body?: string): Promise<void> {
     const write = writing(this.#conn);
     if (body === undefined) return write(encoder.encode(`${head}\r\n`));
-    if (body.length <= MAX_JOINED_CHARACTERS) {
-      return write(
-        encoder.encode(`${head}content-length: ${Buffer.byteLength(body)}\r\n\r\n${body}`),
-      );
-    }
     const bytes = encoder.encode(body);
-    await write(encoder.encode(`${head}content-length: ${bytes.length}\r\n\r\n`));
+    const start = encoder.encode(`${head}content-length: ${bytes.length}\r\n\r\n`);
+    if (bytes.length <= MAX_JOINED_BYTES) return write(concat([start, bytes]));
+    await write(start);
     await write(bytes);
   }
 
@@ -127,7 +135,7 @@ export class Connection {
       this.close();
       this.#parser.finish();
       if (!this.#complete) throw new Error("it was closed before the response was complete");
-    } else if (typeof this.#parser.execute(this.#buffer, 0, size) !== "number") {
+    } else if (typeof this.#parser.execute(this.#buffer as never, 0, size) !== "number") {
       throw new Error(NOT_HTTP);
     }
   }
