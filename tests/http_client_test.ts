@@ -4,10 +4,12 @@ import { readEvents } from "../mcp/client/event_stream.ts";
 import { readBody, TooLarge, Unsent } from "../mcp/client/http.ts";
 import { overFetch } from "../mcp/client/over_fetch.ts";
 import { directHttp } from "../shim/remote/direct_http.ts";
+import { tunnelProxy } from "./support/proxy.ts";
 import { Random } from "./support/random.ts";
 import { listen } from "./support/remote.ts";
+import { certificates } from "./support/tls.ts";
 import { until } from "./support/until.ts";
-import { worldTest } from "./support/world.ts";
+import { POSIX, worldTest } from "./support/world.ts";
 
 const encoder = new TextEncoder();
 const CLIENTS = { direct: () => directHttp({ connectMs: 20_000 }), fetch: () => overFetch(fetch) };
@@ -180,3 +182,13 @@ Deno.test("an abort ends a body even if fetch does not see to it", async () => {
   await assertRejects(() => reading);
   assert(cancelled);
 });
+
+worldTest("a body that ends with its connection needs no farewell from TLS", async (world) => {
+  const [tls, proxy] = [await certificates(world), await tunnelProxy(world)];
+  const server = await listen(world, ({ socket }) => socket.write("HTTP/1.0 200\r\n\r\nhi"), tls);
+  const tunnel = new URL(`http://${proxy.address}`);
+  const http = directHttp({ connectMs: 20_000, caCerts: [tls.ca], tunnel });
+  const response = await post(http, server.origin);
+  proxy.cut();
+  assertEquals(await readBody(response), "hi");
+}, POSIX);

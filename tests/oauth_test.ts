@@ -3,6 +3,7 @@ import { join } from "@std/path";
 import { attempt, namesIn } from "../shim/files.ts";
 import { usualPort } from "../shim/oauth/callback.ts";
 import { issuerOf, protectedRemote } from "./support/issuer.ts";
+import { certificates } from "./support/tls.ts";
 import { until } from "./support/until.ts";
 import { bundleRun, POSIX, projectPath, worldTest } from "./support/world.ts";
 
@@ -239,17 +240,7 @@ worldTest(
 worldTest(
   "a private CA is trusted for the server and its issuer, by the shim that names it",
   async (world) => {
-    const openssl = async (line) =>
-      assertEquals((await world.run(line.split(" "), { command: ["openssl"] })).code, 0);
-    const request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1";
-    await openssl(`${request} -subj /CN=ca -keyout ca.key -out ca.pem`);
-    await openssl(
-      `${request} -subj /CN=server -keyout key.pem -out cert.pem -CA ca.pem -CAkey ca.key ` +
-        "-addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE",
-    );
-    const [key, cert, ca] = ["key", "cert", "ca"].map((name) =>
-      Deno.readTextFileSync(world.path(`${name}.pem`))
-    );
+    const { key, cert, ca } = await certificates(world);
     const { remote, tab, start } = await setUp(world, { manual: true, tls: { key, cert } });
     const untrusting = assertRejects(() => start(), Error, "certificate");
     // The daemon is started by a shim that does not know the CA.

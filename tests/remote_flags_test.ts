@@ -2,7 +2,9 @@ import { assert, assertEquals, assertMatch, assertRejects, assertThrows } from "
 import { UsageError } from "../shim/commands/flags.ts";
 import { proxyFor } from "../shim/remote/network.ts";
 import { parseSettings } from "../shim/remote/settings.ts";
+import { tunnelProxy } from "./support/proxy.ts";
 import { event, listen, sseRemote, streamableRemote } from "./support/remote.ts";
+import { certificates } from "./support/tls.ts";
 import { until } from "./support/until.ts";
 import { isAlive, POSIX, worldTest } from "./support/world.ts";
 
@@ -189,3 +191,29 @@ worldTest("pings go on after one is unanswered, and its late answer is unseen", 
   await client.call("echo");
   assertEquals(client.inbox, []);
 });
+
+worldTest("HTTPS goes through a tunnel, and calls fail while the proxy stalls", async (world) => {
+  const [tls, proxy] = [await certificates(world), await tunnelProxy(world)];
+  const remote = await streamableRemote(world, {
+    tls,
+    before: (_, response) => void response.setHeader("connection", "close"),
+  });
+  const env = {
+    NODE_EXTRA_CA_CERTS: world.path("ca.pem"),
+    HTTPS_PROXY: `http://us%40er:s3cret@${proxy.address}`,
+  };
+  const flags = ["--enable-proxy", "--connect-timeout", "1", "--header", "X-Key: private"];
+  const client = await world.spawn([remote.url, ...flags], { env }).start();
+  await client.call("echo");
+  assert(proxy.heads[0].includes(`proxy-authorization: Basic ${btoa("us@er:s3cret")}`));
+  assert(!proxy.heads[0].includes("private"));
+  assert(!remote.log.some(({ headers }) => headers["proxy-authorization"]));
+  for (const [answer, cause] of [["HTTP/1.1 407\r\n\r\n", "HTTP 407"], ["", "no answer"]]) {
+    proxy.answer = answer;
+    const { error } = await client.attempt("echo");
+    assertMatch(error.message, new RegExp(`through the proxy ${proxy.address}: .*${cause}`));
+  }
+  proxy.answer = undefined;
+  await until("it is back", async () => (await client.attempt("echo")).result);
+  assertEquals(remote.runs("initialize"), 1);
+}, POSIX);

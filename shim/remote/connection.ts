@@ -73,7 +73,11 @@ export class Connection {
   }
 
   /** `head` is from {@link headOf}. */
-  async request(url: URL, head: string, { body, signal }: HttpRequest): Promise<HttpResponse> {
+  async request(
+    url: URL,
+    head: string,
+    { body, signal }: Pick<HttpRequest, "body" | "signal">,
+  ): Promise<HttpResponse> {
     const abort = (): void => this.close();
     let [written, over] = [false, false];
     const end = (): null => {
@@ -130,7 +134,11 @@ export class Connection {
   }
 
   async #fill(): Promise<void> {
-    const size = await this.#conn.read(this.#buffer);
+    const size = await this.#conn.read(this.#buffer).catch((error) => {
+      // Many servers close without TLS's farewell. A message that is cut short is not JSON anyway.
+      if (error instanceof Deno.errors.UnexpectedEof) return null;
+      throw error;
+    });
     if (size === null) {
       this.close();
       this.#parser.finish();

@@ -2,7 +2,8 @@
  * A pool of HTTP/1.1 connections. Unlike `fetch`, it limits the time to connect, knows whether a
  * request has left, never sends one twice, and ignores the proxy variables.
  */
-import { type Http, type HttpResponse, Unsent } from "../../mcp/client/http.ts";
+import { encodeBase64 } from "@std/encoding/base64";
+import { type Http, type HttpResponse, isSuccess, Unsent } from "../../mcp/client/http.ts";
 import { messageOf } from "../../mcp/wire/channel.ts";
 import { attempt } from "../files.ts";
 import { Connection, headOf } from "./connection.ts";
@@ -18,6 +19,8 @@ export interface DirectOptions {
   readonly connectMs: number;
   /** Certificates in PEM to trust besides the usual ones. */
   readonly caCerts?: string[];
+  /** An `http:` proxy through which to tunnel, perhaps with a user and password. */
+  readonly tunnel?: URL;
 }
 
 export function directHttp(options: DirectOptions): Http {
@@ -84,10 +87,7 @@ function isFresh({ closed, idleSince }: Connection): boolean {
 }
 
 async function dial(url: URL, options: DirectOptions, signal: AbortSignal): Promise<Deno.Conn> {
-  const { connectMs, caCerts } = options;
-  const secure = url.protocol === "https:";
-  const hostname = url.hostname.replace(/^\[|\]$/g, "");
-  const port = Number(url.port) || (secure ? 443 : 80);
+  const { connectMs, caCerts, tunnel } = options;
   const dialing = new AbortController();
   let conn: Deno.Conn | undefined;
   const giveUp = (): void => {
@@ -97,10 +97,14 @@ async function dial(url: URL, options: DirectOptions, signal: AbortSignal): Prom
   const timer = setTimeout(giveUp, connectMs);
   signal.addEventListener("abort", giveUp);
   try {
-    const tcp = conn = await Deno.connect({ hostname, port, signal: dialing.signal });
+    const tcp = conn = await Deno.connect({ ...addressOf(tunnel ?? url), signal: dialing.signal });
     tcp.setNoDelay(true);
     tcp.setKeepAlive(true);
-    if (secure) await (conn = await Deno.startTls(tcp, { hostname, caCerts })).handshake();
+    if (tunnel) await openTunnel(tcp, url, tunnel);
+    if (url.protocol === "https:") {
+      const { hostname } = addressOf(url);
+      await (conn = await Deno.startTls(tcp, { hostname, caCerts })).handshake();
+    }
     dialing.signal.throwIfAborted();
     return conn;
   } catch (cause) {
@@ -108,9 +112,35 @@ async function dial(url: URL, options: DirectOptions, signal: AbortSignal): Prom
       ? `no answer within ${connectMs / 1000} s`
       : messageOf(cause);
     giveUp();
-    throw new Unsent(`Cannot connect to ${url.host}: ${reason}`, { cause });
+    const route = tunnel ? ` through the proxy ${tunnel.host}` : "";
+    throw new Unsent(`Cannot connect to ${url.host}${route}: ${reason}`, { cause });
   } finally {
     clearTimeout(timer);
     signal.removeEventListener("abort", giveUp);
   }
+}
+
+/** Closing `conn` ends the wait. */
+async function openTunnel(conn: Deno.Conn, target: URL, proxy: URL): Promise<void> {
+  const authority = `${target.hostname}:${addressOf(target).port}`;
+  const credentials = basicAuthorization(proxy);
+  const head = `CONNECT ${authority} HTTP/1.1\r\nhost: ${authority}\r\n` +
+    (credentials ? `proxy-authorization: ${credentials}\r\n` : "");
+  const { signal } = new AbortController();
+  const response = await new Connection(conn, () => {}).request(proxy, head, { signal });
+  if (!isSuccess(response)) throw new Error(`it answered HTTP ${response.status}`);
+}
+
+export function addressOf({ hostname, port, protocol }: URL): { hostname: string; port: number } {
+  return {
+    hostname: hostname.replace(/^\[|\]$/g, ""),
+    port: Number(port) || (protocol === "https:" ? 443 : 80),
+  };
+}
+
+/** The header value for the user and password in `url`, if it has any. */
+export function basicAuthorization({ username, password }: URL): string | undefined {
+  if (!username && !password) return undefined;
+  const escaped = `${username}:${password}`;
+  return `Basic ${encodeBase64(attempt(() => decodeURIComponent(escaped)) ?? escaped)}`;
 }

@@ -3,7 +3,7 @@ import type { Http } from "../../mcp/client/http.ts";
 import { overFetch } from "../../mcp/client/over_fetch.ts";
 import { messageOf } from "../../mcp/wire/channel.ts";
 import { isLoopback } from "../../mcp/wire/guard.ts";
-import { directHttp, type DirectOptions, IDLE_MS } from "./direct_http.ts";
+import { addressOf, directHttp, type DirectOptions, IDLE_MS } from "./direct_http.ts";
 
 /** Nothing closes these, so a daemon must not make one for every refresh. */
 const proxyClients = new Map<string, Deno.HttpClient>();
@@ -34,7 +34,7 @@ export function networkHttp(network: Network): Http {
     let route = routes.get(url.origin);
     if (!route) {
       const proxy = proxyFor(url, network);
-      routes.set(url.origin, route = proxy ? proxied(proxy, network) : direct);
+      routes.set(url.origin, route = proxy ? proxied(url, proxy, network) : direct);
     }
     return route(url, request);
   };
@@ -43,7 +43,7 @@ export function networkHttp(network: Network): Http {
 export function proxyFor(url: URL, network: Network): string | undefined {
   const { hostname, protocol } = url;
   if (isLoopback(hostname) && !network.proxyLoopback) return undefined;
-  const address = `${hostname}:${url.port || (protocol === "https:" ? 443 : 80)}`;
+  const address = `${hostname}:${addressOf(url).port}`;
   const exempt = network.noProxy.toLowerCase().split(/[\s,]+/).some((entry) => {
     const suffix = `.${entry.replace(/^\*?\./, "")}`;
     return entry === "*" || hostname === `[${entry}]` ||
@@ -52,13 +52,17 @@ export function proxyFor(url: URL, network: Network): string | undefined {
   return exempt ? undefined : network.proxies[protocol];
 }
 
-/** Tunnels, SOCKS and proxy credentials are left to `fetch`. */
-function proxied(proxy: string, { caCerts }: Network): Http {
+/** The rarer routes are left to `fetch`, although it cannot limit the time to connect. */
+function proxied(server: URL, proxy: string, { connectMs, caCerts }: Network): Http {
   const url = proxy.includes("://") ? proxy : `http://${proxy}`;
+  const tunnel = URL.parse(url);
+  if (server.protocol === "https:" && tunnel?.protocol === "http:") {
+    return directHttp({ connectMs, caCerts, tunnel });
+  }
   const key = JSON.stringify([url, caCerts]);
   return overFetch(async (target, init) => {
     // Its own error would quote the password.
-    if (!URL.canParse(url)) throw new Error("the proxy variable is not a URL");
+    if (!tunnel) throw new Error("the proxy variable is not a URL");
     const client = proxyClients.get(key) ??
       Deno.createHttpClient({ proxy: { url }, caCerts, poolIdleTimeout: IDLE_MS });
     proxyClients.set(key, client);

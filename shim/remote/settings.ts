@@ -1,5 +1,4 @@
 /** Reads the command line of `holdfast <url>`, which is that of mcp-remote. */
-import { encodeBase64 } from "@std/encoding/base64";
 import { insecurity } from "../../mcp/client/redirects.ts";
 import {
   DEFAULT_HANDSHAKE_MS,
@@ -8,8 +7,8 @@ import {
 } from "../../mcp/client/remote.ts";
 import { messageOf } from "../../mcp/wire/channel.ts";
 import { type Flags, parseFlags, parseInteger, UsageError } from "../commands/flags.ts";
-import { attempt } from "../files.ts";
 import type { Account } from "../oauth/protocol.ts";
+import { basicAuthorization } from "./direct_http.ts";
 import { REMOTE_FLAGS } from "./flags.ts";
 import { type HeaderCommand, type HeaderSet, parseHeader } from "./headers.ts";
 import { parseHeaderLines, parseObject } from "./headers.ts";
@@ -107,11 +106,8 @@ function headersOf(flags: RemoteFlags, url: URL, say: Settings["say"]): HeaderSe
     ...flags["header-file"].flatMap((path) => parseHeaderLines(readFile(path), path)),
     ...flags.header.map((text) => parseHeader(text, "A --header")),
   ].map(([name, value]) => parseHeader(`${name}:${expand(value, say)}`, `The expanded ${name}`));
-  if (url.username || url.password) {
-    const escaped = `${url.username}:${url.password}`;
-    const pair = attempt(() => decodeURIComponent(escaped)) ?? escaped;
-    written.unshift(["Authorization", `Basic ${encodeBase64(pair)}`]);
-  }
+  const basic = basicAuthorization(url);
+  if (basic) written.unshift(["Authorization", basic]);
   return Object.fromEntries(written);
 }
 
