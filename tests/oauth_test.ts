@@ -3,6 +3,7 @@ import { join } from "@std/path";
 import { attempt, namesIn } from "../shim/files.ts";
 import { usualPort } from "../shim/oauth/callback.ts";
 import { issuerOf, protectedRemote } from "./support/issuer.ts";
+import { listen, streamableRemote } from "./support/remote.ts";
 import { certificates } from "./support/tls.ts";
 import { until } from "./support/until.ts";
 import { bundleRun, POSIX, projectPath, worldTest } from "./support/world.ts";
@@ -261,3 +262,16 @@ Deno.test("the callback port is the one that mcp-remote derives", () => {
   assertEquals(usualPort(account), 8896);
   assertEquals(usualPort({ ...account, resource: "urn:a", headers: { B: "2", A: "1" } }), 48050);
 });
+
+worldTest("a header command runs again before a 401 leads to a sign-in", async (world) => {
+  let valid = "one";
+  const remote = await streamableRemote(world, {
+    before: ({ headers }, response) => headers["x-key"] !== valid && response.writeHead(401).end(),
+  });
+  world.write("key", "X-Key: one");
+  const client = await world.spawn([remote.url, "--header-command", "cat key"]).start();
+  await client.call("echo");
+  world.write("key", `X-Key: ${valid = "two"}`);
+  await client.call("echo");
+  assertEquals([remote.log.filter(({ path }) => path !== "/mcp"), world.daemons()], [[], []]);
+}, POSIX);

@@ -16,6 +16,8 @@ export interface HttpRequest {
   readonly signal: AbortSignal;
   /** Nobody waits for it, so it must not trouble the user with a sign-in. */
   readonly background?: boolean;
+  /** The caller has a remedy of its own for a 401, to be tried before a sign-in. */
+  readonly provisional?: boolean;
   readonly deadline?: Deadline;
 }
 

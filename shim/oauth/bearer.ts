@@ -50,7 +50,7 @@ export function withBearer(http: Http, account: Account, say: (line: string) => 
       const challenge = response.headers.get("www-authenticate") ?? undefined;
       const need = response.status === 401 ? "token" : "scope";
       const hopeless = need === "token"
-        ? renewals > 0 && used?.fresh
+        ? request.provisional || (renewals > 0 && used?.fresh)
         : !/error="?insufficient_scope/.test(challenge ?? "");
       if (hopeless || renewals === MAX_RENEWALS || request.method === "DELETE") return response;
       response.discard();

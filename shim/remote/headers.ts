@@ -57,7 +57,10 @@ export function withUserHeaders(
     for (let retried = false;; retried = true) {
       const used = current ??= run();
       request.deadline?.excuse(used);
-      const response = await http(target, withHeaders(request, await used, "under"));
+      const response = await http(target, {
+        ...withHeaders(request, await used, "under"),
+        provisional: !retried,
+      });
       if (response.status !== 401 || retried) return response;
       response.discard();
       // Of the requests that were refused together, the first runs the command for all.
