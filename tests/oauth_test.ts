@@ -275,3 +275,13 @@ worldTest("a header command runs again before a 401 leads to a sign-in", async (
   await client.call("echo");
   assertEquals([remote.log.filter(({ path }) => path !== "/mcp"), world.daemons()], [[], []]);
 }, POSIX);
+
+worldTest("a server that has no OAuth is heard on why it refused", async (world) => {
+  const server = await listen(
+    world,
+    ({ path }, response) =>
+      path === "/mcp" ? response.writeHead(401).end("Key expired") : response.writeHead(404).end(),
+  );
+  const client = world.spawn([`${server.origin}/mcp`, "--header", "X-Key: old"]);
+  await assertRejects(() => client.start(), Error, "HTTP 401: Key expired; Cannot sign in");
+});

@@ -162,6 +162,13 @@ export function isFinalStatus(status: number): boolean {
   return status >= 300 && status < 500 && ![408, 425, 429].includes(status);
 }
 
+/** What the body of a refusal has to tell a user. A page has nothing. */
+export function quoteOf(body: string): string {
+  const frame = frameOf(body);
+  const words = frame?.kind === "response" ? frame.message.error?.message : undefined;
+  return String(words ?? (/^\s*</.test(body) ? "" : oneLine(body))).slice(0, MAX_QUOTE_CHARACTERS);
+}
+
 /** A response that is not a success. */
 export class Rejection {
   readonly status: number;
@@ -173,10 +180,9 @@ export class Rejection {
   private constructor({ url, status, headers }: HttpResponse, body: string) {
     const frame = frameOf(body);
     if (frame?.kind === "response" && frame.message.error) this.error = frame;
-    const quote = this.error?.message.error?.message ?? (/^\s*</.test(body) ? "" : oneLine(body));
+    const quote = quoteOf(body);
     this.status = status;
-    this.message = `${url.host} answered HTTP ${status}` +
-      (quote && `: ${String(quote).slice(0, MAX_QUOTE_CHARACTERS)}`);
+    this.message = `${url.host} answered HTTP ${status}` + (quote && `: ${quote}`);
     this.retryAfterMs = parseRetryAfter(headers.get("retry-after"));
   }
 

@@ -1,6 +1,7 @@
 /** Adds an OAuth token to each request, and gets another when the server turns it down. */
 import { unlessAborted } from "../../mcp/client/deadline.ts";
 import { type Http, type HttpRequest, withBody, withHeaders } from "../../mcp/client/http.ts";
+import { MAX_ERROR_BYTES, quoteOf, readBody } from "../../mcp/client/http.ts";
 import { messageOf } from "../../mcp/wire/channel.ts";
 import type { Account, Token, TokenRequest } from "./protocol.ts";
 import { hasTokens } from "./store.ts";
@@ -9,6 +10,8 @@ import { hasTokens } from "./store.ts";
 const MAX_RENEWALS = 3;
 /** After a renewal ahead of time has failed, the old token is used for this long. */
 const RENEW_AGAIN_MS = 30_000;
+/** Leaves room for our own words in the quote of a refusal. */
+const MAX_REFUSAL_CHARACTERS = 150;
 
 type Need = Omit<TokenRequest, "account">;
 
@@ -53,13 +56,15 @@ export function withBearer(http: Http, account: Account, say: (line: string) => 
         ? request.provisional || (renewals > 0 && used?.fresh)
         : !/error="?insufficient_scope/.test(challenge ?? "");
       if (hopeless || renewals === MAX_RENEWALS || request.method === "DELETE") return response;
-      response.discard();
+      const refusal = await readBody(response, MAX_ERROR_BYTES).catch(() => "");
       if (token !== used) continue;
       try {
         const interactive = !request.background;
         await renew({ need, rejected: used?.value, challenge, interactive }, request);
       } catch (error) {
-        return withBody(response, messageOf(error));
+        // A server that has no OAuth says here what is really wrong, such as a key that has expired.
+        const reasons = [quoteOf(refusal).slice(0, MAX_REFUSAL_CHARACTERS), messageOf(error)];
+        return withBody(response, reasons.filter(Boolean).join("; "));
       }
     }
   };
