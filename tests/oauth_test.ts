@@ -285,3 +285,11 @@ worldTest("a server that has no OAuth is heard on why it refused", async (world)
   const client = world.spawn([`${server.origin}/mcp`, "--header", "X-Key: old"]);
   await assertRejects(() => client.start(), Error, "HTTP 401: Key expired; Cannot sign in");
 });
+
+worldTest("a scope that the issuer withholds is asked for once", async (world) => {
+  const { issuer, start } = await setUp(world);
+  issuer.scope = "read";
+  const client = await start();
+  assertMatch((await client.attempt("admin")).error.message, /HTTP 403/);
+  assertEquals(issuer.at("/authorize").length, 2);
+});

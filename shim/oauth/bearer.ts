@@ -45,7 +45,7 @@ export function withBearer(http: Http, account: Account, say: (line: string) => 
         say(messageOf(error));
       });
     }
-    for (let renewals = 0;; renewals++) {
+    for (let renewals = 0, answered: string | undefined;; renewals++) {
       const used = token;
       const sent = used ? withHeaders(request, { authorization: `Bearer ${used.value}` }) : request;
       const response = await http(url, sent);
@@ -54,13 +54,15 @@ export function withBearer(http: Http, account: Account, say: (line: string) => 
       const need = response.status === 401 ? "token" : "scope";
       const hopeless = need === "token"
         ? request.provisional || (renewals > 0 && used?.fresh)
-        : !/error="?insufficient_scope/.test(challenge ?? "");
+        : !/error="?insufficient_scope/.test(challenge ?? "") ||
+          (challenge === answered && used?.fresh);
       if (hopeless || renewals === MAX_RENEWALS || request.method === "DELETE") return response;
       const refusal = await readBody(response, MAX_ERROR_BYTES).catch(() => "");
       if (token !== used) continue;
       try {
         const interactive = !request.background;
         await renew({ need, rejected: used?.value, challenge, interactive }, request);
+        answered = challenge;
       } catch (error) {
         // A server that has no OAuth says here what is really wrong, such as a key that has expired.
         const reasons = [quoteOf(refusal).slice(0, MAX_REFUSAL_CHARACTERS), messageOf(error)];

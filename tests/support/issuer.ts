@@ -11,6 +11,8 @@ export async function issuerOf(world, tls) {
     tokens: new Map(),
     refreshTokens,
     expiresIn: 3600,
+    /** Set to grant this scope, whatever was asked for. */
+    scope: undefined,
     /** Set to a status to make the token endpoint fail with it. */
     failing: 0,
     /** Overrides for the metadata. */
@@ -38,9 +40,16 @@ export async function issuerOf(world, tls) {
       `access-${crypto.randomUUID()}`,
       `refresh-${crypto.randomUUID()}`,
     ];
-    issuer.tokens.set(access_token, asked.get("scope") ?? "");
+    const { scope } = issuer;
+    issuer.tokens.set(access_token, scope ?? asked.get("scope") ?? "");
     refreshTokens.set(refresh_token, asked);
-    return { access_token, refresh_token, token_type: "Bearer", expires_in: issuer.expiresIn };
+    return {
+      access_token,
+      refresh_token,
+      token_type: "Bearer",
+      expires_in: issuer.expiresIn,
+      scope,
+    };
   }
 
   const server = await listen(world, ({ path, query, body, message, headers }, response) => {
