@@ -198,10 +198,11 @@ export class ClientMachine {
     if (this.#finishing && !this.#grant && this.#queue.length === 0) return this.end();
     if (this.#link !== "up") return;
     if (this.#stage === "new") this.#greet();
-    if (this.#stage !== "ready") return;
-    if (!this.#schedule.connected) this.#announce("new");
-    for (const frame of this.#takeQueue()) this.#dispatch(frame);
-    if (!this.#finishing) return;
+    if (this.#stage === "ready") {
+      if (!this.#schedule.connected) this.#announce("new");
+      for (const frame of this.#takeQueue()) this.#dispatch(frame);
+    }
+    if (!this.#finishing || this.#queue.length) return;
     this.ledger?.end("The client has finished");
     if (this.ledger?.finished ?? true) this.end();
   }

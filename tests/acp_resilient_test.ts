@@ -480,3 +480,14 @@ worldTest("the terminals of an agent that has died are released", async (world) 
   await peer.request("session/prompt", promptOf("s", "go"));
   assert(agent.peers[1].inbox.every(({ method }) => method));
 });
+
+worldTest("closing does not wait for an agent that has yet to answer initialize", async (world) => {
+  const agent = scriptedAgent({
+    initialize: (_, end) => end.send({ method: "_busy" }).then(never),
+  });
+  const peer = new Peer(createResilientStream(handlerServer(world, agent), AUTHORIZED));
+  peer.request("initialize", HELLO);
+  await peer.expect("_busy");
+  await peer.writer.close();
+  assertEquals(await Promise.all([peer.ended, agent.peers[0].ended]), [undefined, undefined]);
+});
