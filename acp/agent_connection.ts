@@ -79,9 +79,8 @@ export class AgentConnection {
         machine.fromClient(frame);
         this.#changed.open();
         if (machine.ledger) throttle(machine.ledger, this.#agent);
-        // A plain client cannot be told to pause, and answers of our own making need reading too.
-        const unheeded = !machine.ledger && this.#agent.backlog > MAX_UNREAD_BYTES;
-        if (unheeded || socket.backlog > 2 * MAX_UNREAD_BYTES) {
+        // A plain client cannot be told to pause.
+        if (!machine.ledger && this.#agent.backlog > MAX_UNREAD_BYTES) {
           machine.end(CloseCode.BROKEN, "Too many messages are waiting to be read");
         }
       },

@@ -3,12 +3,14 @@ import type { Pressure } from "../mcp/wire/channel.ts";
 import { type Frame, type Malformed, oneLine, parseFrame } from "../mcp/wire/frame.ts";
 import { Gate, settlesWithin } from "../mcp/wire/gate.ts";
 import { AcpConnectionError } from "./error.ts";
-import { MIB } from "./limits.ts";
+import { MAX_UNREAD_BYTES, MIB } from "./limits.ts";
 import { CloseCode, SILENT_BEATS } from "./protocol.ts";
 import type { WebSocketLike } from "./types.ts";
 
 const OPEN = 1;
 const HIGH_WATER = MIB;
+/** Writers wait long before this. It bounds our own answers to a peer that reads none. */
+const MAX_BACKLOG = 2 * MAX_UNREAD_BYTES;
 const MAX_POLL_MS = 100;
 /** The slowest upload, in characters a millisecond, that is told apart from silence. */
 const MIN_UPLOAD_RATE = 16;
@@ -87,13 +89,12 @@ export class Socket {
     }
   }
 
-  /** Bytes accepted and not yet sent. */
-  get backlog(): number {
-    return this.#raw.bufferedAmount ?? 0;
-  }
-
   send(text: string): void {
     if (this.#state === "closed") return;
+    if (this.#backlog > MAX_BACKLOG) {
+      const problem = `Too many messages are waiting for ${this.#options.peer} to read them`;
+      return queueMicrotask(() => this.#fail(new AcpConnectionError("overflow", problem)));
+    }
     this.#uploading += text.length;
     try {
       this.#raw.send(text);
@@ -134,8 +135,13 @@ export class Socket {
     else if (this.#end()) this.#raw.terminate();
   }
 
+  /** Bytes accepted and not yet sent. */
+  get #backlog(): number {
+    return this.#raw.bufferedAmount ?? 0;
+  }
+
   get #congested(): boolean {
-    return this.#state === "open" && this.backlog > HIGH_WATER;
+    return this.#state === "open" && this.#backlog > HIGH_WATER;
   }
 
   /** No event tells that `bufferedAmount` has fallen. */
@@ -154,7 +160,7 @@ export class Socket {
       const text = isBinary === false ? textOf(data) : (data as MessageEvent)?.data ?? data;
       if (typeof text === "string" && !isBinary) this.#received(text);
     });
-    on("pong", () => ([this.#quiet, this.#uploading] = [0, this.backlog]));
+    on("pong", () => ([this.#quiet, this.#uploading] = [0, this.#backlog]));
     on("close", (event, reason = "") => {
       if (typeof event === "number") this.#closed(event, textOf(reason));
       else this.#closed((event as CloseEvent)?.code, (event as CloseEvent)?.reason);

@@ -491,3 +491,27 @@ worldTest("closing does not wait for an agent that has yet to answer initialize"
   await peer.writer.close();
   assertEquals(await Promise.all([peer.ended, agent.peers[0].ended]), [undefined, undefined]);
 });
+
+Deno.test("answers of our own do not pile up for a server that reads none", async () => {
+  const sockets = [];
+  class Deaf {
+    bufferedAmount = 0;
+    constructor() {
+      sockets.push(this);
+    }
+    on = (type, listener) => (this[`on${type}`] = listener);
+    send = () => (this.bufferedAmount += 1e6);
+    close() {}
+  }
+  const states = [];
+  const options = { WebSocket: Deaf, onStateChange: (state) => states.push(state) };
+  const peer = new Peer(createResilientStream("ws://127.0.0.1/", options));
+  const greeting = peer.request("initialize", HELLO);
+  await until("it has greeted", () => sockets[0].bufferedAmount);
+  sockets[0].onmessage(JSON.stringify(message({ id: 0, result: HELLO })));
+  await greeting;
+  for (let count = 0; count < 1000; count++) sockets[0].onmessage("junk");
+  assert(sockets[0].bufferedAmount < 200e6);
+  await until("it gives up the socket", () => states.at(-1).error?.kind === "overflow");
+  await peer.writer.close();
+});
