@@ -3,6 +3,7 @@ import { delay } from "@std/async/delay";
 import NodeWebSocket from "ws";
 import { AcpConnectionError, createResilientStream, createWebSocketStream } from "../acp/mod.ts";
 import { MemoryAcpCookieStore } from "../acp/mod.ts";
+import { deno } from "../scripts/build.ts";
 import { bareServer, linkTo, message, Peer, upgradeServer } from "./acp/peers.ts";
 import { until } from "./support/until.ts";
 import { worldTest } from "./support/world.ts";
@@ -343,4 +344,8 @@ Deno.test("a caller that names no URL gets back cookies with a path or a domain"
   const store = storeWith(undefined, "a=1; Path=/acp", "b=2; Domain=example.com", "c=3; Max-Age=0");
   assertEquals(cookiesFor(store, undefined), "a=1; b=2");
   assertEquals(cookiesFor(store, "wss://example.com/acp"), null);
+});
+
+Deno.test("the streams and the handler have the types that both official SDKs want", async () => {
+  await deno("check", "tests/acp/assignable.ts");
 });

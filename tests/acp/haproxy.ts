@@ -1,15 +1,29 @@
 /** Runs the configuration in `docs/acp.md`. Needs `haproxy` on PATH, so only `test:acp` runs it. */
-import { assert, assertEquals, assertMatch, assertNotEquals } from "@std/assert";
+import { assert, assertEquals, assertMatch, assertNotEquals, assertRejects } from "@std/assert";
 import { until } from "../support/until.ts";
 import { projectPath, worldTest } from "../support/world.ts";
 import { AGENT, editor, linkTo, numerals, serve } from "./peers.ts";
 
-async function balance(world, servers) {
+/** Makes the authority `ca.pem`, and with it `site.pem` for 127.0.0.1. */
+async function certify(world) {
+  const issue = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1";
+  const script = `${issue} -subj /CN=authority -keyout ca.key -out ca.pem &&
+    ${issue} -subj /CN=site -keyout site.pem.key -out site.pem -CA ca.pem -CAkey ca.key \\
+      -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE`;
+  const { code, stderr } = await world.run(["-c", script], { command: ["sh"] });
+  assertEquals(code, 0, stderr);
+}
+
+/** `more` is added to the end of the configuration. */
+async function balance(world, servers, more = "") {
   const ports = [world.freePort(), ...servers.map(({ url }) => new URL(url).port)];
   const [, config] = /```haproxy\n(.*?)```/s.exec(
     Deno.readTextFileSync(projectPath("docs/acp.md")),
   );
-  const file = world.write("haproxy.cfg", config.replace(/:700(\d)/g, (_, n) => `:${ports[n]}`));
+  const file = world.write(
+    "haproxy.cfg",
+    config.replace(/:700(\d)/g, (_, n) => `:${ports[n]}`) + more,
+  );
   // Debian puts it in a folder that only root has on PATH.
   const env = { PATH: `${world.env.PATH}:/usr/sbin` };
   world.start(["-db", "-f", file], { command: ["haproxy"], env });
@@ -54,3 +68,19 @@ worldTest(
     assertNotEquals((await client.turn("inspect")).ppid, ppid);
   },
 );
+
+worldTest("over wss://, a private authority is trusted only once it is named", async (world) => {
+  const [servers] = await Promise.all([Promise.all([serve(world), serve(world)]), certify(world)]);
+  const port = world.freePort();
+  await balance(world, servers, `  bind 127.0.0.1:${port} ssl crt site.pem\n`);
+  const link = await linkTo(world, `ws://127.0.0.1:${port}/acp`);
+  const url = link.url.replace("ws:", "wss:");
+  await assertRejects(() => editor(world, url), Error, "certificate");
+
+  const client = await editor(world, url, { env: { NODE_EXTRA_CA_CERTS: world.path("ca.pem") } });
+  const turn = client.turn("count 20000");
+  await client.expect("session/update");
+  link.reset();
+  await turn;
+  assertEquals(client.chunks().join(), numerals(20_000).join());
+});
