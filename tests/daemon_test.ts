@@ -8,8 +8,10 @@ import {
 import { once } from "node:events";
 import { get } from "node:http";
 import { connect, createServer } from "node:net";
+import { request } from "../mcp/wire/frame.ts";
 import { describeCommand } from "../shim/daemon/redact.ts";
 import { namesIn } from "../shim/files.ts";
+import { Link } from "../shim/link/link.ts";
 import { Lock } from "../shim/link/lock.ts";
 import { until } from "./support/until.ts";
 import { isAlive, LINUX, POSIX, worldTest } from "./support/world.ts";
@@ -210,3 +212,24 @@ worldTest("the command line is checked, and mistakes are named", async (world) =
     assertStringIncludes((await world.run([command, "nobody"])).stderr, '"nobody"');
   }
 });
+
+worldTest(
+  "a reset proves a request unread only if nothing has come since it was sent",
+  async (world) => {
+    for (const answers of [false, true]) {
+      const accepted = Promise.withResolvers();
+      const port = await occupy(world, 0, accepted.resolve);
+      const link = new Link(await Deno.connect({ hostname: "127.0.0.1", port }));
+      const peer = await accepted.promise;
+      link.send(request(1, "tools/call"));
+      await link.flushed();
+      if (answers) {
+        peer.write("!{}\n");
+        await link.next();
+      }
+      peer.resetAndDestroy();
+      assertEquals((await link.ended).length, answers ? 0 : 1);
+    }
+  },
+  LINUX,
+);

@@ -30,6 +30,7 @@ export class Link implements Sink {
   readonly #early: string[] = [];
   #frames?: LineSink;
   #onControl?: (message: never) => void;
+  /** The last line written, unless something has been read since. */
   #last?: Line;
   /** Nothing more can be written, so what is left to read is bounded. */
   #closing = false;
@@ -119,6 +120,7 @@ export class Link implements Sink {
       const chunk = await read();
       // An unfinished line at the end is a frame cut short, which must not be passed on.
       if (!chunk || (this.allowance -= chunk.length) < 0) throw new Error("The link ended");
+      this.#last = undefined;
       return chunk;
     };
     const error = await readLines(metered, {
@@ -129,7 +131,8 @@ export class Link implements Sink {
     this.#over = true;
     this.destroy();
     const unread = this.#writer.stop();
-    // Linux resets a connection only for bytes that went unread, and the last line ends in those.
+    // Linux resets a connection for bytes that went unread, and the last line ends in those. It also
+    // does when it gives up on a dead peer's output, but some of that output has then been read.
     if (error instanceof Deno.errors.ConnectionReset && Deno.build.os === "linux" && this.#last) {
       unread.push(this.#last);
     }
