@@ -192,3 +192,16 @@ worldTest("a body that ends with its connection needs no farewell from TLS", asy
   proxy.cut();
   assertEquals(await readBody(response), "hi");
 }, POSIX);
+
+worldTest("a large body is whole or an error, and its connection is used again", async (world) => {
+  const text = "é😀x".repeat(100_000);
+  const server = await listen(world, ({ body }, response) => {
+    response.writeHead(200, { "content-length": encoder.encode(text).length });
+    if (body === "cut") response.write(text.slice(0, -1), () => response.destroy());
+    else response.end(body);
+  });
+  const http = CLIENTS.direct();
+  for (const _ of [1, 2]) assert(await readBody(await post(http, server.origin, text)) === text);
+  await assertRejects(async () => readBody(await post(http, server.origin, "cut")));
+  assertEquals(new Set(server.log.map(({ socket }) => socket)).size, 1);
+});

@@ -131,6 +131,7 @@ export class Connection {
     if (bytes.length <= MAX_JOINED_BYTES) return write(concat([start, bytes]));
     await write(start);
     await write(bytes);
+    release(bytes);
   }
 
   async #fill(): Promise<void> {
@@ -171,6 +172,11 @@ export function headOf(url: URL, { method, headers }: HttpRequest): string {
     head += `${name}: ${value}\r\n`;
   }
   return head;
+}
+
+/** Frees a large buffer now, so that the next can reuse its pages and no collection is due. */
+export function release({ buffer }: Uint8Array<ArrayBuffer>): void {
+  if (!buffer.detached) buffer.transfer(0);
 }
 
 function valuesOf(headers: readonly string[], name: string): string[] {

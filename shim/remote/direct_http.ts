@@ -3,16 +3,24 @@
  * request has left, never sends one twice, and ignores the proxy variables.
  */
 import { encodeBase64 } from "@std/encoding/base64";
-import { type Http, type HttpResponse, isSuccess, Unsent } from "../../mcp/client/http.ts";
+import {
+  type Http,
+  type HttpResponse,
+  isEventStream,
+  isSuccess,
+  Unsent,
+} from "../../mcp/client/http.ts";
 import { messageOf } from "../../mcp/wire/channel.ts";
+import { MAX_FRAME_BYTES } from "../../mcp/wire/frame.ts";
 import { attempt } from "../files.ts";
-import { Connection, headOf } from "./connection.ts";
+import { Connection, headOf, release } from "./connection.ts";
 
 /**
  * Node and uvicorn close an idle connection after five seconds. A request that crossed with that
  * would have to be reported as one that may have run.
  */
 export const IDLE_MS = 4000;
+const MIN_GATHERED_BYTES = 256 * 1024;
 
 export interface DirectOptions {
   /** The time to resolve a name, connect and agree on TLS. */
@@ -57,8 +65,26 @@ export function directHttp(options: DirectOptions): Http {
       await dial(url, options, request.signal),
       (idle) => keep(origin, idle),
     );
-    return inflated(await connection.request(url, head, request));
+    return inflated(gathered(await connection.request(url, head, request)));
   };
+}
+
+/** A large message as one chunk. Decoding it in pieces, which must then be joined, costs double. */
+function gathered(response: HttpResponse): HttpResponse {
+  const { headers } = response;
+  const length = Number(headers.get("content-length"));
+  const large = length > MIN_GATHERED_BYTES && length <= MAX_FRAME_BYTES;
+  if (!large || headers.get("transfer-encoding") || isEventStream(response)) return response;
+  let whole: Uint8Array<ArrayBuffer> | undefined;
+  async function read(): Promise<Uint8Array | null> {
+    if (whole) return (release(whole), null);
+    whole = new Uint8Array(length);
+    for (let size = 0, chunk; (chunk = await response.read()); size += chunk.length) {
+      whole.set(chunk, size);
+    }
+    return whole;
+  }
+  return { ...response, read };
 }
 
 function inflated(response: HttpResponse): HttpResponse {
