@@ -408,3 +408,12 @@ worldTest("an acknowledgement whose body comes late keeps its connection", async
   held[0].end("Accepted");
   assert(!remote.seen("notifications/held")[0].socket.destroyed);
 });
+
+worldTest("an HTTP+SSE server that opens its stream for a POST too is found", async (world) => {
+  const remote = await sseRemote(world, {
+    before: ({ method, path }, response) =>
+      method === "POST" && path === "/sse" &&
+      response.writeHead(200, SSE).write("event: endpoint\ndata: /messages\n\n"),
+  });
+  assertEquals(await echo(await world.spawn([remote.url]).start()), "hi");
+});

@@ -8,6 +8,7 @@ import { Deadline } from "./deadline.ts";
 import { type Cursor, type EventSink, readEvents } from "./event_stream.ts";
 import { explain, frameOf, type HttpResponse, isEventStream, isFinalStatus } from "./http.ts";
 import { isSuccess, LINGER_MS, readBody, Rejection, requestsOf, skipBody, Unsent } from "./http.ts";
+import { WrongTransport } from "./http.ts";
 import { type HttpSession, resumePause } from "./http_session.ts";
 
 /** Resumptions in a row that may fail before the call does. */
@@ -84,6 +85,10 @@ export class Exchange implements EventSink {
   }
 
   event(type: string, data: string): void {
+    // Some servers of the older transport open their stream for any method.
+    if (type === "endpoint" && HANDSHAKES.includes(this.#method)) {
+      throw new WrongTransport(`${this.#session.url.host} answered with an HTTP+SSE stream`);
+    }
     const frame = type === "message" && frameOf(data);
     if (frame) this.#receive(frame);
   }
@@ -142,6 +147,7 @@ export class Exchange implements EventSink {
   /** Once the server has the request, no failure may pass for proof that it did not run. */
   #afterDelivery(error: unknown): Error {
     const failure = explain(error, this.#session.url);
+    if (failure instanceof WrongTransport) return failure;
     return failure instanceof Unsent ? new Error(failure.message, { cause: error }) : failure;
   }
 
