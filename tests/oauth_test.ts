@@ -293,3 +293,9 @@ worldTest("a scope that the issuer withholds is asked for once", async (world) =
   assertMatch((await client.attempt("admin")).error.message, /HTTP 403/);
   assertEquals(issuer.at("/authorize").length, 2);
 });
+
+worldTest("an empty --resource leaves the parameter out", async (world) => {
+  const { issuer, start } = await setUp(world);
+  await start("--resource", "");
+  assertEquals(issuer.at("/authorize")[0].query.get("resource"), null);
+});

@@ -50,7 +50,7 @@ export class AuthorizationServer {
     const { authorizationServerUrl: url, authorizationServerMetadata: metadata, resourceMetadata } =
       await sdk.discoverOAuthServerInfo(server, { resourceMetadataUrl, fetchFn: this.#fetchFn });
     const described = resourceMetadata?.resource;
-    const { resource = described } = this.#account;
+    const resource = (this.#account.resource ?? described) || undefined;
     if (
       described && !this.#account.resource &&
       !sdk.checkResourceAllowed({ requestedResource: server, configuredResource: described })

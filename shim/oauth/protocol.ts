@@ -12,6 +12,7 @@ export interface Account {
   readonly callback: { readonly host: string; readonly path: string; readonly port?: number };
   /** The time that the user has to sign in. */
   readonly timeoutMs: number;
+  /** Empty to name none. */
   readonly resource?: string;
   readonly authorizeParams: Readonly<Record<string, string>>;
   readonly client?: {

@@ -50,6 +50,8 @@ export function parseSettings(args: readonly string[], write: (line: string) => 
   if (refused) {
     throw new UsageError(`Holdfast does not support mcp-remote's ${refused}. See --help.`);
   }
+  // An empty resource, which asks for none, is the one value that may be empty.
+  args = args.map((arg, at) => args[at - 1] === "--resource" ? arg || " " : arg);
   const { flags, operands: [address, port, ...more] } = parseFlags(args, REMOTE_FLAGS, Infinity);
   // A stray argument is not quoted: it may be the half of a header that a space has split off.
   if (more.length || /\D/.test(port ?? "")) {
@@ -141,7 +143,7 @@ function signInOf(
       port: port === undefined ? undefined : parseInteger("The callback port", port, 1, 65535),
     },
     timeoutMs: milliseconds(flags, "auth-timeout") ?? 300_000,
-    resource: flags.resource,
+    resource: flags.resource?.trim(),
     authorizeParams: Object.fromEntries(flags["authorize-param"].map(parseAuthorizeParam)),
     client: client as Account["client"],
     clientMetadata: jsonFlag(flags, "static-oauth-client-metadata"),
