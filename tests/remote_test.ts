@@ -417,3 +417,11 @@ worldTest("an HTTP+SSE server that opens its stream for a POST too is found", as
   });
   assertEquals(await echo(await world.spawn([remote.url]).start()), "hi");
 });
+
+worldTest("a refusal whose body never ends still fails its call", async (world) => {
+  const remote = await streamableRemote(world, {
+    before: onTool("stall", (response) => response.writeHead(502).write("Bad")),
+  });
+  const client = await world.spawn([remote.url]).start();
+  assertMatch((await client.attempt("stall")).error.message, /HTTP 502/);
+});

@@ -7,12 +7,14 @@ import { cancelledId, Method, modernVersion } from "../wire/protocol.ts";
 import { Deadline } from "./deadline.ts";
 import { type Cursor, type EventSink, readEvents } from "./event_stream.ts";
 import { explain, frameOf, type HttpResponse, isEventStream, isFinalStatus } from "./http.ts";
-import { isSuccess, LINGER_MS, readBody, Rejection, requestsOf, skipBody, Unsent } from "./http.ts";
+import { isSuccess, readBody, readBrief, Rejection, requestsOf, Unsent } from "./http.ts";
 import { WrongTransport } from "./http.ts";
 import { type HttpSession, resumePause } from "./http_session.ts";
 
 /** Resumptions in a row that may fail before the call does. */
 const MAX_FAILED_RESUMPTIONS = 4;
+/** A stream that outlasts its last answer by this much is cut. Ending spares its connection. */
+const LINGER_MS = 1000;
 const HANDSHAKES: readonly unknown[] = [Method.INITIALIZE, Method.DISCOVER];
 
 export class Exchange implements EventSink {
@@ -73,7 +75,7 @@ export class Exchange implements EventSink {
       if (this.#method === Method.INITIALIZE) {
         this.#session.id = response.headers.get(SESSION_HEADER) ?? undefined;
       }
-      if (!this.open.size) skipBody(response);
+      if (!this.open.size) readBrief(response);
       else if (isEventStream(response)) await this.#follow(response);
       else await this.#read(response);
     } catch (error) {

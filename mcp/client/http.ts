@@ -49,9 +49,8 @@ export const POST_HEADERS = {
   "accept": `application/json, ${EVENT_STREAM}`,
 };
 
-export const MAX_ERROR_BYTES = 1024 * 1024;
-/** A body that outlasts what was wanted of it by this much is cut. */
-export const LINGER_MS = 1000;
+const MAX_BRIEF_BYTES = 1024 * 1024;
+const BRIEF_MS = 3000;
 const MAX_QUOTE_CHARACTERS = 400;
 
 /** An HTTP request that the server provably did not act on. */
@@ -141,10 +140,15 @@ export async function readBody(response: HttpResponse, limit = MAX_FRAME_BYTES):
   return text.startsWith("\uFEFF") ? text.slice(1) : text;
 }
 
-/** Reads to its end a body that nobody wants, if that comes soon: a cut costs the connection. */
-export async function skipBody(response: HttpResponse): Promise<void> {
-  await settlesWithin(LINGER_MS, readBody(response, MAX_ERROR_BYTES));
+/**
+ * The body of a refusal or an acknowledgement, or nothing if it is long, slow or broken. Reading
+ * one that nobody wants spares its connection.
+ */
+export async function readBrief(response: HttpResponse): Promise<string> {
+  const body = readBody(response, MAX_BRIEF_BYTES).catch(() => "");
+  if (await settlesWithin(BRIEF_MS, body)) return body;
   response.discard();
+  return "";
 }
 
 /** The frame in a body or an event, if it is one. */
@@ -187,7 +191,7 @@ export class Rejection {
   }
 
   static async read(response: HttpResponse): Promise<Rejection> {
-    return new Rejection(response, await readBody(response, MAX_ERROR_BYTES).catch(() => ""));
+    return new Rejection(response, await readBrief(response));
   }
 
   get code(): number | undefined {

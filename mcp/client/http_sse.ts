@@ -11,10 +11,10 @@ import { explain, frameOf, type HttpOptions, isEventStream } from "./http.ts";
 import {
   isSuccess,
   POST_HEADERS,
+  readBrief,
   Rejection,
   requestsOf,
   SessionEnded,
-  skipBody,
   Unsent,
   WrongTransport,
 } from "./http.ts";
@@ -134,7 +134,7 @@ class SseChannel implements Channel {
       signal: this.#aborter.signal,
       background: isOwnPing(frame),
     });
-    if (isSuccess(response)) return void skipBody(response);
+    if (isSuccess(response)) return void readBrief(response);
     const rejection = await Rejection.read(response);
     if (rejection.postponed) throw rejection.toUnsent();
     if (NO_SESSION.includes(rejection.status)) throw new SessionEnded(rejection.message);

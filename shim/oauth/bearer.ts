@@ -1,7 +1,7 @@
 /** Adds an OAuth token to each request, and gets another when the server turns it down. */
 import { unlessAborted } from "../../mcp/client/deadline.ts";
 import { type Http, type HttpRequest, withBody, withHeaders } from "../../mcp/client/http.ts";
-import { MAX_ERROR_BYTES, quoteOf, readBody } from "../../mcp/client/http.ts";
+import { quoteOf, readBrief } from "../../mcp/client/http.ts";
 import { messageOf } from "../../mcp/wire/channel.ts";
 import type { Account, Token, TokenRequest } from "./protocol.ts";
 import { hasTokens } from "./store.ts";
@@ -57,7 +57,7 @@ export function withBearer(http: Http, account: Account, say: (line: string) => 
         : !/error="?insufficient_scope/.test(challenge ?? "") ||
           (challenge === answered && used?.fresh);
       if (hopeless || renewals === MAX_RENEWALS || request.method === "DELETE") return response;
-      const refusal = await readBody(response, MAX_ERROR_BYTES).catch(() => "");
+      const refusal = await readBrief(response);
       if (token !== used) continue;
       try {
         const interactive = !request.background;

@@ -1,5 +1,5 @@
 /** Servers quote a bad key or URL in their refusals, and those end up in logs and bug reports. */
-import { type Http, MAX_ERROR_BYTES, readBody, withBody } from "../../mcp/client/http.ts";
+import { type Http, readBrief, withBody } from "../../mcp/client/http.ts";
 
 /** A shorter value is no secret, and may well be an ordinary word of the message. */
 const MIN_SECRET_CHARACTERS = 8;
@@ -12,7 +12,7 @@ export function maskSecrets(http: Http): Http {
     if (response.status < 400) return response;
     const values = Object.entries(request.headers)
       .flatMap(([name, value]) => PUBLIC_HEADER.test(name) ? [] : value.split(" "));
-    let body = await readBody(response, MAX_ERROR_BYTES).catch(() => "");
+    let body = await readBrief(response);
     for (const secret of [url.search, ...url.searchParams.values(), ...values]) {
       if (secret.length >= MIN_SECRET_CHARACTERS) body = body.replaceAll(secret, "***");
     }
