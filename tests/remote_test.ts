@@ -425,3 +425,15 @@ worldTest("a refusal whose body never ends still fails its call", async (world) 
   const client = await world.spawn([remote.url]).start();
   assertMatch((await client.attempt("stall")).error.message, /HTTP 502/);
 });
+
+worldTest("an error that names no request answers the call that it came back on", async (world) => {
+  const error = { code: -32603, message: "The database is down" };
+  const remote = await streamableRemote(world, {
+    before: onTool(
+      "fail",
+      (response) => response.writeHead(200, SSE).end(event({ id: null, error })),
+    ),
+  });
+  const client = await world.spawn([remote.url]).start();
+  assertEquals([(await client.attempt("fail")).error, client.inbox], [error, []]);
+});

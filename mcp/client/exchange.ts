@@ -8,7 +8,7 @@ import { Deadline } from "./deadline.ts";
 import { type Cursor, type EventSink, readEvents } from "./event_stream.ts";
 import { explain, frameOf, type HttpResponse, isEventStream, isFinalStatus } from "./http.ts";
 import { isSuccess, readBody, readBrief, Rejection, requestsOf, Unsent } from "./http.ts";
-import { WrongTransport } from "./http.ts";
+import { addressedTo, WrongTransport } from "./http.ts";
 import { type HttpSession, resumePause } from "./http_session.ts";
 
 /** Resumptions in a row that may fail before the call does. */
@@ -156,6 +156,9 @@ export class Exchange implements EventSink {
   #receive(frame: Frame): void {
     if (this.signal.aborted) return;
     const waiting = this.open.size;
+    if (frame.kind === "response" && frame.id === null && frame.message.error && waiting === 1) {
+      frame = addressedTo([...this.open.values()][0], frame);
+    }
     for (const part of partsOf(frame)) {
       if (part.kind === "response" && this.open.delete(part.id!)) {
         if (part === frame) frame = this.#study(part);

@@ -216,11 +216,17 @@ export class Rejection {
 
   /** As the answer to `request`, in the server's own words if it gave a JSON-RPC error. */
   answer(request: RequestFrame): ResponseFrame {
-    if (!this.error) return errorFor(request, ErrorCode.UNAVAILABLE, this.message);
-    if (this.error.message.id !== undefined) return rewrite(this.error, ["id"], idSource(request));
-    const { code, message, data } = this.error.message.error!;
-    return errorFor(request, code, message, data);
+    return this.error
+      ? addressedTo(request, this.error)
+      : errorFor(request, ErrorCode.UNAVAILABLE, this.message);
   }
+}
+
+/** An error that may name no request, as the answer to `request`. */
+export function addressedTo(request: RequestFrame, error: ResponseFrame): ResponseFrame {
+  if (error.message.id !== undefined) return rewrite(error, ["id"], idSource(request));
+  const { code, message, data } = error.message.error!;
+  return errorFor(request, code, message, data);
 }
 
 function parseRetryAfter(value: string | null): number | undefined {
