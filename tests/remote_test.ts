@@ -437,3 +437,21 @@ worldTest("an error that names no request answers the call that it came back on"
   const client = await world.spawn([remote.url]).start();
   assertEquals([(await client.attempt("fail")).error, client.inbox], [error, []]);
 });
+
+worldTest("a call that is only acknowledged is answered once, from the stream", async (world) => {
+  const remote = await streamableRemote(world, {
+    stream: true,
+    before: onTool("later", (response) => response.writeHead(202).end()),
+  });
+  const client = await world.spawn([remote.url]).start();
+  const [stream] = await until("the stream opens", () => remote.streams.size && remote.streams);
+  stream.write(event({ method: "notifications/open" }));
+  await client.expect("notifications/open");
+  const [answered, dropped] = ["a", "b"].map((id) => client.attempt("later", {}, { id }));
+  await until("both arrive", () => remote.seen("tools/call").length === 2);
+  await echo(client);
+  stream.end(event({ id: "a", result: toolResult(1) }).repeat(2));
+  assertEquals((await answered).result, toolResult(1));
+  assertEquals((await dropped).error.code, ErrorCode.OUTCOME_UNKNOWN);
+  assertEquals(client.inbox.length, 1);
+});

@@ -4,7 +4,7 @@ import { type Frame, type Id, partsOf, type RequestFrame } from "../wire/frame.t
 import type { ResponseFrame } from "../wire/frame.ts";
 import { SESSION_HEADER } from "../wire/headers.ts";
 import { cancelledId, Method, modernVersion } from "../wire/protocol.ts";
-import { Deadline } from "./deadline.ts";
+import { Deadline, unlessAborted } from "./deadline.ts";
 import { type Cursor, type EventSink, readEvents } from "./event_stream.ts";
 import { explain, frameOf, type HttpResponse, isEventStream, isFinalStatus } from "./http.ts";
 import { isSuccess, readBody, readBrief, Rejection, requestsOf, Unsent } from "./http.ts";
@@ -108,6 +108,9 @@ export class Exchange implements EventSink {
       throw this.#afterDelivery(error);
     });
     this.event("message", text);
+    // Against the protocol, but to the SDKs' satisfaction, some servers answer on their own stream.
+    const stream = response.status === 202 && this.open.size && this.#session.stream;
+    if (stream) await unlessAborted(stream, this.signal);
     if (!this.open.size) return;
     const type = response.headers.get("content-type") ?? "no content type";
     throw new Error(

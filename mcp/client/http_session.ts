@@ -26,6 +26,8 @@ export class HttpSession {
   readonly modern: ModernHeaders;
   /** Where the stream of the server's own messages has got to. */
   readonly cursor: Cursor = {};
+  /** Resolves once that stream, as last opened, has ended. */
+  stream?: Promise<void>;
   /** Absent with a stateless or a modern server. */
   id?: string;
   /** What `initialize` agreed on. */

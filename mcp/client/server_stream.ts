@@ -35,7 +35,7 @@ export async function watchServer(
       const response = await session.get(cursor, signal).finally(onAnswer);
       if (isEventStream(response)) {
         offered = true;
-        await readEvents(response, events, cursor).catch(() => {});
+        await (session.stream = readEvents(response, events, cursor).catch(() => {}));
         if (cursor.lastEventId !== before || performance.now() - began > STABLE_MS) failures = 0;
       } else {
         const { status, retryAfterMs } = await Rejection.read(response);

@@ -223,8 +223,8 @@ class StreamableChannel implements Channel {
   /** Opens the server's own stream. Resolves when the server has said whether it has one. */
   #watch(): Promise<void> {
     const send = (frame: Frame): void => {
-      if (frame.kind === "response") this.#forget(frame.id!);
-      this.#sink.send(frame);
+      // A request that is no longer open has been cancelled, or has had its one answer.
+      if (frame.kind !== "response" || this.#forget(frame.id!)) this.#sink.send(frame);
     };
     return new Promise((resolve) =>
       watchServer(this.#session, { ...this.#sink, send }, this.#watching.signal, resolve)
