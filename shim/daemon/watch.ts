@@ -1,43 +1,51 @@
 /** `--watch`: reports changes to files and folders. */
-import { delay } from "@std/async/delay";
 import { attempt } from "../files.ts";
 import { dirname, relative } from "../path.ts";
 
 /** What tools and the server itself write while it runs; watching these would restart it for ever. */
 const BYPRODUCT = /(^|[\\/])(\.git|node_modules|__pycache__)([\\/]|$)|(\.log|\.sw[a-p]|~)$/;
-const POLL_MS = 100;
+const POLL_MS = 250;
 
 /** Calls `onChange` until the returned function is called. Throws if a path cannot be watched. */
 export function watchPaths(paths: readonly string[], onChange: () => void): () => void {
-  const ended = new AbortController();
-  try {
-    for (const path of paths) watch(Deno.realPathSync(path), onChange, ended.signal);
-  } catch (error) {
-    ended.abort();
-    throw error;
-  }
-  return () => ended.abort();
+  using watches = new DisposableStack();
+  for (const path of paths) watches.defer(watch(Deno.realPathSync(path), onChange));
+  const kept = watches.move();
+  return () => kept.dispose();
 }
 
-function watch(path: string, onChange: () => void, signal: AbortSignal): void {
+function watch(path: string, onChange: () => void): () => void {
   const recursive = Deno.statSync(path).isDirectory;
   // Editors save by replacing the file, which would end a watch on the file itself.
   const folder = recursive ? path : dirname(path);
-  const watcher = Deno.watchFs(folder, { recursive });
-  const close = (): void => attempt(() => watcher.close());
   const matters = (changed: string): boolean =>
     recursive ? !BYPRODUCT.test(relative(path, changed)) : changed === path;
-  signal.addEventListener("abort", close);
-  (async () => {
-    for await (const { kind, paths } of watcher) {
-      if (kind !== "access" && paths.some(matters)) onChange();
-      if ((kind === "remove" || kind === "rename") && paths.includes(folder)) break;
-    }
-    // A clean build deletes the folder, and the watch with it.
-    signal.removeEventListener("abort", close);
-    do await delay(POLL_MS, { signal }); while (
-      !attempt(() => (watch(path, onChange, signal), true))
-    );
-    onChange();
-  })().catch(() => {});
+  const open = (): Deno.FsWatcher => {
+    const watcher = Deno.watchFs(folder, { recursive });
+    (async () => {
+      for await (const event of watcher) {
+        if (event.kind !== "access" && event.paths.some(matters)) onChange();
+      }
+    })().catch(() => {});
+    return watcher;
+  };
+  let identity = identityOf(folder);
+  let watcher: Deno.FsWatcher | undefined = open();
+  const close = (): void => attempt(() => watcher?.close());
+  // A clean build replaces the folder, which ends its watch, and not always with an event.
+  const timer = setInterval(() => {
+    const before = identity;
+    if ((identity = identityOf(folder)) !== before) {
+      // Deno lets go of a path a little later, which would end a new watch opened now.
+      close();
+      watcher = undefined;
+    } else if (!watcher && (watcher = attempt(open))) onChange();
+  }, POLL_MS);
+  return () => (clearInterval(timer), close());
+}
+
+/** Inode numbers are reused at once, so the time of creation counts too. */
+function identityOf(folder: string): string {
+  const info = attempt(() => Deno.statSync(folder));
+  return `${info?.ino} ${info?.birthtime?.getTime()}`;
 }
