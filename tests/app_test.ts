@@ -92,6 +92,8 @@ worldTest(
     await client.expect("elicitation/create");
     await world.killDaemons();
     assertEquals((await lost).error.code, ErrorCode.OUTCOME_UNKNOWN);
+    // A dying process closes its sockets one by one, and a call on one of them is rightly unknown.
+    await until("the shim has started another daemon", () => world.daemons().length === 1);
 
     answer = Promise.withResolvers();
     const kept = client.call("ask");
