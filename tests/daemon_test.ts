@@ -69,11 +69,10 @@ worldTest("a stranger on the daemon's old port learns nothing", async (world) =>
   const [{ linkPort }] = world.daemons();
   await world.killDaemons();
   let heard = "";
-  await occupy(
-    world,
-    linkPort,
-    (socket) => socket.on("data", (data) => ((heard += data), socket.write('!{"proof":"00"}\n'))),
-  );
+  const stranger = (socket) =>
+    socket.on("data", (data) => ((heard += data), socket.write('!{"proof":"00"}\n')));
+  // A killed process counts as dead a moment before its sockets are closed.
+  await until("the port is free", () => occupy(world, linkPort, stranger).catch(() => {}));
   // With the lock held, the stale record looks current, and only the handshake protects the shim.
   const lock = Lock.leader(folderOf(world));
   await until("the lock is free", () => lock.tryAcquire());
