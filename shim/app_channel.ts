@@ -2,25 +2,33 @@
 import { type Http, Unsent } from "../mcp/client/http.ts";
 import { streamableHttp } from "../mcp/client/streamable_http.ts";
 import type { Channel, Loss } from "../mcp/wire/channel.ts";
-import { LOOPBACK } from "./link/handshake.ts";
-import type { DaemonRecord } from "./link/record.ts";
+import { type Forfeit, TURN_HEADER } from "./link/calls.ts";
+import { type Answer, LOOPBACK } from "./link/handshake.ts";
 import { directHttp } from "./remote/direct_http.ts";
 
 const CONNECT_MS = 60_000;
 
 export async function appChannel(
   lease: Channel,
-  { port, token }: DaemonRecord,
+  { link, result, record: { port, token } }: Answer<"lease">,
   signal: AbortSignal,
 ): Promise<Channel> {
   const direct = directHttp({ connectMs: CONNECT_MS });
+  let posts = 0;
   let ended: Loss | undefined;
   const authorized: Http = (url, request) => {
     // Once the lease has ended, anyone may have the port.
     if (ended) return Promise.reject(new Unsent(ended.message, { next: ended.next }));
-    return direct(url, {
-      ...request,
-      headers: { ...request.headers, authorization: `Bearer ${token}` },
+    const headers: Record<string, string> = {
+      ...request.headers,
+      authorization: `Bearer ${token}`,
+    };
+    if (request.method !== "POST") return direct(url, { ...request, headers });
+    const turn = posts++;
+    headers[TURN_HEADER] = `${result?.id}.${turn}`;
+    return direct(url, { ...request, headers }).catch((error) => {
+      link.control({ forfeit: turn } satisfies Forfeit);
+      throw error;
     });
   };
   const url = new URL(`http://${LOOPBACK}:${port}/mcp`);

@@ -54,9 +54,9 @@ export async function runShim(options: RunShimOptions): Promise<void> {
   const app = await appOf(options);
   const stderr = new StderrRelay();
   const connector: Connector = async (signal) => {
-    const { link, record } = await callDaemon(app, "lease", { hosting, port }, signal);
-    const lease = leaseChannel(link, (text) => stderr.write(text));
-    return hosting ? lease : (await import("./app_channel.ts")).appChannel(lease, record, signal);
+    const granted = await callDaemon(app, "lease", { hosting, port }, signal);
+    const lease = leaseChannel(granted.link, (text) => stderr.write(text));
+    return hosting ? lease : (await import("./app_channel.ts")).appChannel(lease, granted, signal);
   };
   const done = new AbortController();
   await pump(processStdio(done.signal), connector, POLICY).finally(() => done.abort());

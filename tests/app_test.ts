@@ -3,6 +3,7 @@ import { assert, assertEquals, assertNotEquals, assertRejects } from "@std/asser
 import { toFileUrl } from "@std/path";
 import manifest from "../deno.json" with { type: "json" };
 import { ErrorCode } from "../mcp/wire/frame.ts";
+import { Turns } from "../shim/daemon/turns.ts";
 import { until } from "./support/until.ts";
 import { denoRun, isAlive, projectPath, worldTest } from "./support/world.ts";
 
@@ -146,4 +147,26 @@ worldTest("an entry file that never runs the daemon is explained to the client",
     );
     await assertRejects(() => world.spawn([], { command }).start(), Error, "must call runDaemon");
   }
+});
+
+worldTest(
+  "pipelined requests reach an app in order, though a large one travels slower",
+  async (world) => {
+    const client = await connect(world);
+    const numbers = Array.from({ length: 400 }, (_, index) => index + 1);
+    const count = (number) =>
+      client.call("count", { padding: "x".repeat(number % 100 === 1 ? 3 << 20 : 0) });
+    assertEquals(await Promise.all(numbers.map(count)), numbers);
+  },
+);
+
+Deno.test("a turn that is forfeited holds up none after it", async () => {
+  const turns = new Turns();
+  const taken = [];
+  const take = async (turn) => (await turns.wait(turn), taken.push(turn), turns.end(turn));
+  const all = Promise.all([3, 1].map(take));
+  turns.end(2);
+  await take(0);
+  await all;
+  assertEquals(taken, [0, 1, 3]);
 });

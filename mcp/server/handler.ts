@@ -52,7 +52,8 @@ export class McpHandler {
     return this.#opening.size > 0 || (this.#stateless?.busy ?? false);
   }
 
-  async fetch(request: Request): Promise<Response> {
+  /** `onRead` is called when a POST has been read, just before it is dispatched. */
+  async fetch(request: Request, onRead?: () => void): Promise<Response> {
     const { method, headers } = request;
     const id = headers.get(SESSION_HEADER);
     if (method !== "POST" && (id === null || (method !== "GET" && method !== "DELETE"))) {
@@ -61,7 +62,7 @@ export class McpHandler {
     }
     const unacceptable = checkMediaTypes(request);
     if (unacceptable) return unacceptable;
-    if (method === "POST") return await this.#post(request, id);
+    if (method === "POST") return await this.#post(request, id, onRead);
     const session = this.#sessionOf(request, id);
     if (session instanceof Response) return session;
     if (method === "GET") return await session.stream(request);
@@ -98,11 +99,12 @@ export class McpHandler {
     await Promise.all(this.#closing);
   }
 
-  async #post(request: Request, id: string | null): Promise<Response> {
+  async #post(request: Request, id: string | null, onRead?: () => void): Promise<Response> {
     // The body stays in the network's buffers while the server is behind.
     const pressure = this.#sessions.get(id!)?.ready();
     if (pressure) await pressure;
     const frame = await readFrame(request);
+    onRead?.();
     if (frame instanceof Response) return frame;
     if (this.#stateless && this.#isModern(request, id, frame)) {
       // Over HTTP, that era defines nothing for a client to send but requests.

@@ -1,12 +1,14 @@
 /** The service of an author's daemon: their own server, behind the Streamable HTTP endpoint. */
 import { join } from "../path.ts";
 import { McpHandler } from "../../mcp/server/handler.ts";
+import { randomHex } from "../../mcp/wire/digest.ts";
 import type { AppOptions, DaemonContext, ModernHandler } from "../app.ts";
 import { makePrivateFolder } from "../files.ts";
-import type { LeaseEvent } from "../link/calls.ts";
+import { type Forfeit, type LeaseEvent, TURN_HEADER } from "../link/calls.ts";
 import type { Link } from "../link/link.ts";
 import { sdkChannel } from "./sdk_channel.ts";
 import type { Service, ServiceContext } from "./service.ts";
+import { Turns } from "./turns.ts";
 
 export function appService({ folder }: ServiceContext, options: AppOptions): Service {
   const { createServer, createHandler, sessionIdleMs } = options;
@@ -15,6 +17,7 @@ export function appService({ folder }: ServiceContext, options: AppOptions): Ser
   }
   /** The leases that have not been told to leave. */
   const leases = new Set<Link>();
+  const lanes = new Map<string, Turns>();
   let works = 0;
   let modern: Promise<ModernHandler> | undefined;
   const daemon: DaemonContext = {
@@ -47,10 +50,27 @@ export function appService({ folder }: ServiceContext, options: AppOptions): Ser
       return works > 0 || handler.busy;
     },
     lease(link) {
+      const [id, turns] = [randomHex(8), new Turns()];
       leases.add(link);
-      link.ended.then(() => leases.delete(link));
+      lanes.set(id, turns);
+      link.carry<Forfeit>(
+        { send() {}, ready: () => undefined },
+        ({ forfeit }) => turns.end(forfeit),
+      );
+      link.ended.then(() => {
+        leases.delete(link);
+        lanes.delete(id);
+        turns.close();
+      });
+      return { id };
     },
-    fetch: (request) => handler.fetch(request),
+    async fetch(request) {
+      const [id, number] = request.headers.get(TURN_HEADER)?.split(".") ?? [];
+      const [turns, turn] = [lanes.get(id), Number(number)];
+      const end = (): void => turns?.end(turn);
+      await turns?.wait(turn);
+      return handler.fetch(request, end).finally(end);
+    },
     review(superseded) {
       if (superseded) dismiss({ retire: "The daemon was superseded" });
       handler.review(superseded);

@@ -102,7 +102,7 @@ export class Daemon {
     );
   }
 
-  #lease(params: Calls["lease"][0], link: Link): void {
+  #lease(params: Calls["lease"][0], link: Link): Calls["lease"][1] {
     const { port } = params;
     if (port && (this.#leadership.role === "yielding" || this.#wantedPorts.includes(port))) {
       this.#pinWanted();
@@ -111,7 +111,7 @@ export class Daemon {
       }
     }
     if (port) this.#endpoint.pin(port);
-    this.#service.lease(link, params);
+    return this.#service.lease(link, params);
   }
 
   async #yield({ version }: Calls["yield"][0], link: Link): Promise<Calls["yield"][1]> {

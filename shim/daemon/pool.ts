@@ -52,7 +52,7 @@ export class Pool implements Service {
     return this.#places.size > 0 || this.#shared.servers.length > 0;
   }
 
-  lease(link: Link, { hosting }: Calls["lease"][0]): void {
+  lease(link: Link, { hosting }: Calls["lease"][0]): null {
     if (!hosting) throw new Refusal("This daemon hosts commands, and the shim named none");
     const place = { hosting, server: new HostedServer(hosting.spec, this.#premises) };
     const unwatch = watchPaths(hosting.watch, () => {
@@ -82,6 +82,7 @@ export class Pool implements Service {
         this.#shared.retire(place.server, "Nobody watches the server's files");
       }
     });
+    return null;
   }
 
   fetch(): Response {

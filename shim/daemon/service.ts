@@ -7,7 +7,7 @@ export interface Service {
   /** Whether work goes on that no caller's link accounts for. */
   readonly busy: boolean;
   /** Takes on a shim until its link ends. Sends nothing before it has returned. */
-  lease(link: Link, params: Calls["lease"][0]): void;
+  lease(link: Link, params: Calls["lease"][0]): Calls["lease"][1];
   /** Serves `/mcp`, behind the guard. */
   fetch(request: Request): Response | Promise<Response>;
   servers?(): ServerStatus[];

@@ -48,8 +48,11 @@ export interface DaemonStatus {
 
 /** Each call's parameters and result. */
 export interface Calls {
-  /** Lasts as long as its link. With `hosting`, the link then carries that server's frames. */
-  lease: [{ hosting?: Hosting; port?: number }, null];
+  /**
+   * Lasts as long as its link. With `hosting`, the link then carries that server's frames. Without,
+   * they go over HTTP, and the result is the id for {@link TURN_HEADER}.
+   */
+  lease: [{ hosting?: Hosting; port?: number }, { id: string } | null];
   /** A newer daemon asks for the lock. The link's end tells the old one to look who has it. */
   yield: [{ version: string }, { ports: number[] }];
   status: [null, DaemonStatus];
@@ -58,6 +61,14 @@ export interface Calls {
   restart: [{ id?: string }, { restarted: string[] }];
   /** See `shim/oauth/`. */
   oauth: [unknown, unknown];
+}
+
+/** `<lease id>.<n>`: this is the lease's nth POST, and is dispatched after those before it. */
+export const TURN_HEADER = "holdfast-turn";
+
+/** What a shim tells its daemon of a POST that may never arrive. */
+export interface Forfeit {
+  readonly forfeit: number;
 }
 
 /** What a daemon tells the holder of a lease. */

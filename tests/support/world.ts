@@ -31,7 +31,10 @@ const INHERITED = ["PATH", "PATHEXT", "SystemRoot", "ComSpec", "TEMP", "SSL_CERT
 
 export function isAlive(pid) {
   // Where nothing reaps orphans, a dead process can still be signalled.
-  if (Deno.build.os === "linux") return /^State:\s+[^ZX\s]/m.test(procFile(pid, "status"));
+  // And its sockets and locks last until its last thread has gone.
+  if (Deno.build.os === "linux") {
+    return /^(State:\s+[^ZX\s]|Threads:\s+(?![01]$)\d)/m.test(procFile(pid, "status"));
+  }
   return attempt(() => (Deno.kill(pid, 0), true)) ?? false;
 }
 
