@@ -30,7 +30,7 @@ export class Link implements Sink {
   readonly #early: string[] = [];
   #frames?: LineSink;
   #onControl?: (message: never) => void;
-  /** The last line written, unless something has been read since. */
+  /** The last line written, if it is a request, and unless something has been read since. */
   #last?: Line;
   /** Nothing more can be written, so what is left to read is bounded. */
   #closing = false;
@@ -102,7 +102,8 @@ export class Link implements Sink {
 
   #write(line: Line): void {
     if (this.#over) return;
-    this.#last = line;
+    // Only a request can be sent again, and keeping anything else might pin a large result.
+    this.#last = line.kind === "request" ? line : undefined;
     this.#writer.send(line);
   }
 

@@ -1,30 +1,26 @@
 /** Returns the cookies by which a load balancer keeps a session on one server. */
-import type { CookieJar } from "tough-cookie";
+import type { AcpCookieStore } from "../../acp/cookie_store.ts";
 import { type Http, withHeaders } from "../../mcp/client/http.ts";
 
-/** Each origin has a jar of its own, in memory. The library loads when the first cookie comes. */
+/** Each origin has a store of its own, in memory. The library loads when the first cookie comes. */
 export function withCookies(http: Http): Http {
-  const jars = new Map<string, Promise<CookieJar>>();
+  const stores = new Map<string, Promise<AcpCookieStore>>();
   return async (url, request) => {
-    const held = jars.has(url.origin) &&
-      (await jars.get(url.origin)!).getCookieStringSync(url.href);
-    if (held) {
-      const cookie = [request.headers.cookie, held].filter(Boolean).join("; ");
-      request = withHeaders(request, { cookie });
+    if (stores.has(url.origin)) {
+      const headers = new Headers(request.headers);
+      (await stores.get(url.origin)!).apply(headers, url.href);
+      if (headers.has("cookie")) request = withHeaders(request, { cookie: headers.get("cookie")! });
     }
     const response = await http(url, request);
-    for (const cookie of response.headers.getSetCookie()) {
-      const stored = (jars.get(url.origin) ?? newJar()).then((jar) => {
-        jar.setCookieSync(cookie, url.href, { ignoreError: true });
-        return jar;
-      });
-      jars.set(url.origin, stored);
+    const cookies = response.headers.getSetCookie().map((cookie) => ["set-cookie", cookie]);
+    if (cookies.length) {
+      if (!stores.has(url.origin)) stores.set(url.origin, newStore());
+      (await stores.get(url.origin)!).store(new Headers(cookies), url.href);
     }
     return response;
   };
 }
 
-async function newJar(): Promise<CookieJar> {
-  const { CookieJar } = await import("tough-cookie");
-  return new CookieJar(undefined, { rejectPublicSuffixes: false });
+async function newStore(): Promise<AcpCookieStore> {
+  return new (await import("../../acp/cookie_store.ts")).MemoryAcpCookieStore();
 }
