@@ -4,7 +4,8 @@ import { Gate } from "./gate.ts";
 
 /** Waiting characters above which producers should pause. */
 const HIGH_WATER = 256 * 1024;
-const PIECE = 256 * 1024;
+/** Characters in one write. Buffers of this size are recycled, where larger ones are mapped afresh. */
+const PIECE = 64 * 1024;
 const encoder = new TextEncoder();
 
 /** Writes all of `bytes`, or rejects. */

@@ -1,7 +1,7 @@
 /** What a desk full of editor windows costs, and how long a killed daemon is missed. */
 import { delay } from "@std/async/delay";
 import { until } from "../../tests/support/until.ts";
-import { memoryOf } from "../../tests/support/world.ts";
+import { memoryOf, procFile } from "../../tests/support/world.ts";
 import { crowd } from "./matrix.ts";
 import { load, median, table, timed } from "./measure.ts";
 import { PEERS, type Route, type Stage } from "./stage.ts";
@@ -12,6 +12,10 @@ const SETTLE_MS = 11_000;
 /** The memory of every process on the stage: shims, daemon, reaper, `npx` and servers. */
 function totalMemory({ world }: Stage): number {
   return world.processes().reduce((sum: number, pid: number) => sum + (memoryOf(pid) || 0), 0);
+}
+
+function cpuMicroseconds(pid: number): number {
+  return Number(procFile(pid, "schedstat").split(" ")[0]) / 1000;
 }
 
 async function clear(stage: Stage): Promise<void> {
@@ -61,11 +65,21 @@ export async function sharedScale(stage: Stage): Promise<string> {
   for (const count of [20, 200]) {
     await clear(stage);
     await using all = await crowd(stage.hosted("--share"), count);
-    await load(all.callers, 1, 1000);
-    const { rate } = await load(all.callers, 1, 2000);
-    rows.push([count, rate, totalMemory(stage), memoryOf(stage.world.daemons()[0].pid)]);
+    const [{ pid }] = stage.world.daemons();
+    // In proportion, so that each shim is as warm at either size.
+    await load(all.callers, 1, 100 * count);
+    const before = cpuMicroseconds(pid);
+    const { rate, times } = await load(all.callers, 1, 3000);
+    const cost = (cpuMicroseconds(pid) - before) / times.length;
+    rows.push([count, rate, cost, totalMemory(stage), memoryOf(pid)]);
   }
-  return table(["Clients of one server", "Calls/s", "All processes, MiB", "Daemon, MiB"], rows);
+  return table([
+    "Clients of one server",
+    "Calls/s",
+    "Daemon CPU, µs a call",
+    "All processes, MiB",
+    "Daemon, MiB",
+  ], rows);
 }
 
 export async function daemonKill(stage: Stage): Promise<string> {
