@@ -5,6 +5,7 @@ import { guard } from "../mcp/wire/guard.ts";
 import { elementsOf, replaceAt, sourceAt } from "../mcp/wire/json_text.ts";
 import { readLines } from "../mcp/wire/line_reader.ts";
 import { LineWriter } from "../mcp/wire/line_writer.ts";
+import { parseJson } from "../mcp/wire/parse_json.ts";
 import { Random } from "./support/random.ts";
 
 const encoder = new TextEncoder();
@@ -140,6 +141,35 @@ Deno.test("values are found and replaced in JSON text as a parser would find the
     assertEquals(sourceAt(text, [outer, inner, "absent"]), undefined);
     value[outer][inner] = "new";
     assertEquals(JSON.parse(replaceAt(text, [outer, inner], '"new"')), value, `seed ${seed}`);
+  }
+});
+
+Deno.test("text with long strings is accepted, refused and read just as JSON.parse does", () => {
+  const outcome = (parse, text) => {
+    try {
+      return JSON.stringify(parse(text));
+    } catch (error) {
+      return error.name;
+    }
+  };
+  for (let seed = 0; seed < 300; seed++) {
+    const random = new Random(seed);
+    const long = () => randomString(random) + "x".repeat(140_000) + randomString(random);
+    const value = [long(), {
+      a: randomValue(random),
+      [random.pick(["b", "__proto__", long()])]: long(),
+    }];
+    let text = JSON.stringify(
+      random.pick([value, value, value[0], value[1]]),
+      null,
+      random.below(2),
+    );
+    if (random.chance(0.6)) {
+      const at = random.pick([0, 140_000, text.length - 20]) + random.below(20);
+      text = text.slice(0, at) + random.pick([...AWKWARD, "\\u12", "\t"]) +
+        text.slice(at + random.below(2));
+    }
+    assert(outcome(parseJson, text) === outcome(JSON.parse, text), `seed ${seed}`);
   }
 });
 

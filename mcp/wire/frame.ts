@@ -1,5 +1,6 @@
 /** One JSON-RPC message: its original text, which is what gets forwarded, and a view to route by. */
 import { elementsOf, type Path, replaceAt, sourceAt } from "./json_text.ts";
+import { parseJson } from "./parse_json.ts";
 
 /** The largest frame that Holdfast carries, in bytes. */
 export const MAX_FRAME_BYTES = 128 * 1024 * 1024;
@@ -79,7 +80,7 @@ export interface Malformed {
 export function parseFrame(text: string): Frame | Malformed {
   let value: unknown;
   try {
-    value = JSON.parse(text);
+    value = parseJson(text);
   } catch {
     // The parser's message quotes the input, which may hold a secret.
     return malformed(text, null, ErrorCode.PARSE, "Parse error: the message is not valid JSON");
