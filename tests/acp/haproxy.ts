@@ -1,18 +1,9 @@
 /** Runs the configuration in `docs/acp.md`. Needs `haproxy` on PATH, so only `test:acp` runs it. */
 import { assert, assertEquals, assertMatch, assertNotEquals, assertRejects } from "@std/assert";
+import { certificates } from "../support/tls.ts";
 import { until } from "../support/until.ts";
 import { projectPath, worldTest } from "../support/world.ts";
 import { AGENT, editor, linkTo, numerals, serve } from "./peers.ts";
-
-/** Makes the authority `ca.pem`, and with it `site.pem` for 127.0.0.1. */
-async function certify(world) {
-  const issue = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1";
-  const script = `${issue} -subj /CN=authority -keyout ca.key -out ca.pem &&
-    ${issue} -subj /CN=site -keyout site.pem.key -out site.pem -CA ca.pem -CAkey ca.key \\
-      -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE`;
-  const { code, stderr } = await world.run(["-c", script], { command: ["sh"] });
-  assertEquals(code, 0, stderr);
-}
 
 /** `more` is added to the end of the configuration. */
 async function balance(world, servers, more = "") {
@@ -70,7 +61,9 @@ worldTest(
 );
 
 worldTest("over wss://, a private authority is trusted only once it is named", async (world) => {
-  const [servers] = await Promise.all([Promise.all([serve(world), serve(world)]), certify(world)]);
+  const servers = await Promise.all([serve(world), serve(world)]);
+  const { cert, key } = await certificates(world);
+  world.write("site.pem", `${cert}\n${key}\n`);
   const port = world.freePort();
   await balance(world, servers, `  bind 127.0.0.1:${port} ssl crt site.pem\n`);
   const link = await linkTo(world, `ws://127.0.0.1:${port}/acp`);
