@@ -17,10 +17,17 @@ if (process.platform !== "win32") {
 }
 runAsChild();
 
-/** Does what the package's install script does, in case that was not allowed to run. */
+/**
+ * The file in Deno's package for this system. `adopt` writes its path into configs, so it cannot be
+ * the link that the install script makes: an upgrade without scripts removes that.
+ */
 function findDeno() {
+  const { platform, arch } = process;
+  const system = `${platform}-${arch}${platform === "linux" ? "-glibc" : ""}`;
   try {
-    return require("deno/install_api.cjs").runInstall();
+    // Explains an unsupported system, and makes the file executable.
+    const link = require("deno/install_api.cjs").runInstall();
+    return require.resolve(`@deno/${system}/${path.basename(link)}`, { paths: [link] });
   } catch (error) {
     fail(
       `Cannot find Deno: ${error.message.split("\n")[0]}\n` +

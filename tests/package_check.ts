@@ -91,7 +91,8 @@ worldTest("the manual's deno install works from a clone", async (world) => {
 
 worldTest("the tarball works without install scripts", async (world, test) => {
   const clone = await freshClone(world);
-  const tarball = join(clone, (await succeed(["npm", "pack"], { cwd: clone })).split("\n").at(-1));
+  const packed = await succeed(["npm", "pack", "--pack-destination", world.dir], { cwd: clone });
+  const tarball = world.path(packed.split("\n").at(-1));
   const cwd = world.folder("an app's");
   world.write("an app's/package.json", `{"type":"module"}`);
   await succeed([...NPM_INSTALL, "--ignore-scripts", tarball, ...CONSUMER_NEEDS], { cwd });
@@ -113,7 +114,7 @@ worldTest("the tarball works without install scripts", async (world, test) => {
     assertEquals((await world.run(["--nonesuch"], { command: ["node", ...command] })).code, 2);
   });
 
-  await test.step("adopt writes a command that needs no launcher", async () => {
+  await test.step("adopt writes a command that needs no launcher, even after an upgrade", async () => {
     const [server, ...args] = world.fixture();
     const file = world.write(
       "mcp.json",
@@ -122,6 +123,8 @@ worldTest("the tarball works without install scripts", async (world, test) => {
     await world.run(["adopt", "--yes", "--file", file], { command, env });
     const { a } = JSON.parse(Deno.readTextFileSync(file)).servers;
     assertRunsOnDeno([a.command, ...a.args]);
+    Deno.removeSync(join(cwd, "node_modules", "deno"), { recursive: true });
+    await succeed([...NPM_INSTALL, "--ignore-scripts"], { cwd });
     await world.spawn(a.args, { command: [a.command], env: { ...env, PATH: "" } }).start();
   });
 
