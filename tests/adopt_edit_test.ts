@@ -133,6 +133,14 @@ Deno.test("mcp-remote is replaced however it is started, and put back the same w
   }
 });
 
+Deno.test("what mcp-remote gets from a variable or a file is not held against it", () => {
+  const args = [
+    ["${URL}", "--header", "${HEADER}", "--header-file", "elsewhere.txt"],
+    ["--client-credentials", "--static-oauth-client-info", "@elsewhere.json"],
+  ].flat();
+  assertEquals(wordsOf(adopt(config(["npx", "mcp-remote", ...args]))), [BIN, ...args]);
+});
+
 Deno.test("a program that only resembles mcp-remote or Holdfast is hosted like any other", () => {
   for (
     const words of [
@@ -153,6 +161,10 @@ Deno.test("an entry that would not run the same is left alone, with the reason",
       [config([...remote, "--header=A:secret"]), /ignores --header=\.\.\./],
       [config([...remote, "--header", "A:", "secret"]), /other than a URL/],
       [config([...remote, "--header"]), /needs a value/],
+      [config([...remote, "--header", "secret"]), /is not a header/],
+      [config([...remote, "--transport", "streamable-http"]), /--transport must be/],
+      [config([...remote, "--auth-timeout", "0"]), /must be above 0/],
+      [config(["npx", "mcp-remote", "https://me:secret/1@a.example"]), /must be the server's/],
       [config(remote, { env: { MCP_REMOTE_CONFIG_DIR: "/x" } }), /sign-in apart/],
       [config(["srv"], { sandboxEnabled: true }), /sandbox/],
       [config(["node", "x.js"], { dev: { debug: { type: "node" } } }), /debugger/],

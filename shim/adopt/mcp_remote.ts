@@ -1,19 +1,24 @@
 /** Whether `holdfast <url>` can stand in for an mcp-remote entry. */
 import { messageOf } from "../../mcp/wire/channel.ts";
-import { type FlagKinds, parseFlags } from "../commands/flags.ts";
+import type { FlagKinds } from "../commands/flags.ts";
 import { REMOTE_FLAGS } from "../remote/flags.ts";
+import { parseSettings } from "../remote/settings.ts";
 import { mayBeUrl, type Words } from "./command_line.ts";
+
+const VARIABLE = /\$[{\w]|%\w+%/;
 
 /** Why Holdfast would not do with `args` what mcp-remote does, if it would not. */
 export function remoteObstacle(args: Words): string | undefined {
   const operands: string[] = [];
+  const flags: string[] = [];
   for (let index = 0; index < args.length; index++) {
     const [, name, value] = /^--?([^=]*)(=.*)?$/s.exec(args[index]) ?? [];
     if (name === undefined) operands.push(args[index]);
     else if (!Object.hasOwn(REMOTE_FLAGS, name)) {
       return `Holdfast does not support mcp-remote's ${args[index].split("=")[0]}`;
     } else if (value) return `mcp-remote ignores --${name}=..., and Holdfast would obey it`;
-    else if ((REMOTE_FLAGS as FlagKinds)[name] !== "switch") index++;
+    else if ((REMOTE_FLAGS as FlagKinds)[name] === "switch") flags.push(args[index]);
+    else flags.push(...checkable(args[index], args[++index]));
   }
   // An operand is not named: it may be the half of a header that a space has split off.
   const [url = "", port = "0", ...more] = operands;
@@ -21,8 +26,19 @@ export function remoteObstacle(args: Words): string | undefined {
     return "mcp-remote is given something other than a URL and a port";
   }
   try {
-    parseFlags(args, REMOTE_FLAGS, operands.length);
+    // mcp-remote passes over some values that Holdfast refuses to start with.
+    parseSettings([VARIABLE.test(url) ? "https://example.com" : url, ...flags], () => {});
   } catch (error) {
     return messageOf(error);
   }
+}
+
+/** A flag and its value, unless that is known only when the client starts the server. */
+function checkable(flag: string, value: string | undefined): Words {
+  if (value === undefined) return [flag];
+  if (flag !== "--header-file" && !value.startsWith("@") && !VARIABLE.test(value)) {
+    return [flag, value];
+  }
+  // Other flags need this one to be there.
+  return flag === "--static-oauth-client-info" ? [flag, '{"client_id":""}'] : [];
 }
