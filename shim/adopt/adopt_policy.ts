@@ -9,6 +9,7 @@ import { isAdopted } from "./release_policy.ts";
 import { remoteObstacle } from "./mcp_remote.ts";
 
 const MODES = ["--lazy", "--share"];
+const OBEYED_BY_DENO = /(?<!\S)((-r|--require)(?=\s)|--inspect(-brk|-wait)?(?![^\s=]))/;
 
 /** With no `modes`, an entry that is adopted already keeps those that it has. */
 export function adoptPolicy(launcher: Words, modes: Words): Policy {
@@ -65,8 +66,9 @@ function obstacle({ entry: { settings }, words: [command], client }: Subject): s
   if (setting("remote") === true || setting("experimental_environment") === "remote") {
     return "it runs on another machine";
   }
-  if (/(^|\s)(-r|--require)\s/.test(`${valueAt(settings, "env", "NODE_OPTIONS")?.scalar}`)) {
-    return "Deno would load the --require of its NODE_OPTIONS into Holdfast; move that to args";
+  const option = OBEYED_BY_DENO.exec(`${valueAt(settings, "env", "NODE_OPTIONS")?.scalar}`)?.[0];
+  if (option) {
+    return `Deno would apply the ${option} of its NODE_OPTIONS to Holdfast; move that to args`;
   }
   // Some clients split `command` or hand it to a shell, and do neither with an argument.
   if (command.startsWith("~") && !client.tilde) return 'its command starts with "~"; spell it out';
