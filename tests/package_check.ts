@@ -76,14 +76,13 @@ worldTest("mod.ts needs neither Deno's types nor Node's", async (world) => {
 });
 
 worldTest("the manual's deno install works from a clone", async (world) => {
-  const [line] = /^deno install .*main\.ts$/m.exec(
-    Deno.readTextFileSync(projectPath("docs/install.md")),
-  );
+  const manual = Deno.readTextFileSync(projectPath("docs/install.md"));
+  const lines = /^deno task build\ndeno install .*$/m.exec(manual)[0].split("\n");
+  const cwd = await freshClone(world);
   const env = { DENO_INSTALL_ROOT: world.folder("root") };
-  await succeed([Deno.execPath(), ...line.split(" ").slice(1)], {
-    cwd: await freshClone(world),
-    env,
-  });
+  for (const line of lines) {
+    await succeed([Deno.execPath(), ...line.split(" ").slice(1)], { cwd, env });
+  }
   const PATH = `${dirname(Deno.execPath())}:${world.env.PATH}`;
   const command = [world.path("root", "bin", "holdfast")];
   assertRunsOnDeno((await hostWith(world, command, { env: { PATH } })).started);
