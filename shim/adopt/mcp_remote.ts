@@ -27,7 +27,9 @@ export function remoteObstacle(args: Words): string | undefined {
   }
   try {
     // mcp-remote passes over some values that Holdfast refuses to start with.
-    parseSettings([VARIABLE.test(url) ? "https://example.com" : url, ...flags], () => {});
+    const address = VARIABLE.test(url) ? "https://example.com" : url;
+    const ports = operands.slice(1).filter((word) => /^\d+$/.test(word));
+    parseSettings([address, ...ports, ...flags], () => {});
   } catch (error) {
     return messageOf(error);
   }
