@@ -30,9 +30,16 @@ export interface AcpHandler {
  * other client.
  *
  * @example
- * ```ts ignore
- * const handler = createAcpHandler({ agent, token, upgrade: Deno.upgradeWebSocket });
- * Deno.serve({ hostname: "127.0.0.1" }, handler);
+ * ```ts no-eval
+ * import { agent } from "@agentclientprotocol/sdk";
+ * import { createAcpHandler } from "@holdfast/holdfast/acp";
+ *
+ * const handler = createAcpHandler({
+ *   agent: agent({ name: "mine" }).onRequest("initialize", () => ({ protocolVersion: 1 })),
+ *   upgrade: Deno.upgradeWebSocket,
+ *   token: Deno.env.get("HOLDFAST_TOKEN") ?? crypto.randomUUID(),
+ * });
+ * Deno.serve({ hostname: "127.0.0.1", port: 7001 }, handler);
  * ```
  */
 export function createAcpHandler<Message extends AnyWireMessage = AnyMessage>(

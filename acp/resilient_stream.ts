@@ -20,12 +20,17 @@ export interface ResilientStreamOptions extends WebSocketStreamOptions, Reconnec
  * @typeParam Message `AnyWireMessage` to read and write batches.
  *
  * @example
- * ```ts ignore
- * const stream = createResilientStream("wss://agents.example/acp", {
- *   headers: { Authorization: `Bearer ${token}` },
+ * ```ts no-eval
+ * import { client } from "@agentclientprotocol/sdk";
+ * import { createResilientStream } from "@holdfast/holdfast/acp";
+ *
+ * const stream = createResilientStream("wss://agents.example.com/acp", {
+ *   headers: { Authorization: `Bearer ${Deno.env.get("HOLDFAST_TOKEN")}` },
  *   onStateChange: ({ status }) => console.error(status),
  * });
- * await client({ name: "editor" }).connectWith(stream, converse);
+ * await client({ name: "editor" }).connectWith(stream, async (agent) => {
+ *   console.log(await agent.request("initialize", { protocolVersion: 1 }));
+ * });
  * ```
  */
 export function createResilientStream<Message extends AnyWireMessage = AnyMessage>(

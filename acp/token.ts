@@ -9,8 +9,11 @@ const TOKEN_PROTOCOL = /^holdfast\.token\.((?:[0-9a-f]{2})+)$/;
  * The `protocols` that present `token` to a Holdfast server from a browser.
  *
  * @example
- * ```ts ignore
- * const stream = createResilientStream(url, { protocols: tokenProtocols(token) });
+ * ```ts no-eval
+ * import { createResilientStream, tokenProtocols } from "@holdfast/holdfast/acp";
+ *
+ * const protocols = tokenProtocols("the server's token");
+ * const stream = createResilientStream("wss://agents.example.com/acp", { protocols });
  * ```
  */
 export function tokenProtocols(token: string): string[] {

@@ -18,11 +18,16 @@ export interface WebSocketStreamOptions extends DialOptions, StreamOptions {}
  * @typeParam Message `AnyWireMessage` to read and write batches.
  *
  * @example
- * ```ts ignore
- * const stream = createWebSocketStream("wss://agents.example/acp", {
- *   headers: { Authorization: `Bearer ${token}` },
+ * ```ts no-eval
+ * import { client } from "@agentclientprotocol/sdk";
+ * import { createWebSocketStream } from "@holdfast/holdfast/acp";
+ *
+ * const stream = createWebSocketStream("wss://agents.example.com/acp", {
+ *   headers: { Authorization: `Bearer ${Deno.env.get("HOLDFAST_TOKEN")}` },
  * });
- * await client({ name: "editor" }).connectWith(stream, converse);
+ * await client({ name: "editor" }).connectWith(stream, async (agent) => {
+ *   console.log(await agent.request("initialize", { protocolVersion: 1 }));
+ * });
  * ```
  */
 export function createWebSocketStream<Message extends AnyWireMessage = AnyMessage>(

@@ -62,6 +62,7 @@ Deno.test("JSR would get the product and nothing else, with no slow types", asyn
 Deno.test("every export is documented, and the examples have the right types", async () => {
   await deno("doc", "--lint", ...EXPORTS);
   await deno("check", "--doc", "mod.ts", "acp/", "mcp/", "shim/", "examples/");
+  await deno("check", "--doc-only", "docs/");
 });
 
 worldTest("mod.ts needs neither Deno's types nor Node's", async (world) => {

@@ -3,7 +3,7 @@ import { join } from "../path.ts";
 import { attempt, makePrivateFolder, namesIn, removeIfPresent } from "../files.ts";
 
 /** A log holds this much, and as much again in its `.1` file. */
-export const MAX_LOG_BYTES = 1024 * 1024;
+const MAX_LOG_BYTES = 1024 * 1024;
 const MAX_FILES = 100;
 const MAX_NOTE_CHARACTERS = 8192;
 const encoder = new TextEncoder();
