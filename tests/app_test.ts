@@ -19,6 +19,9 @@ function project(world) {
   world.folder("project");
   world.write("project/deno.json", JSON.stringify({ imports }));
   Deno.copyFileSync(projectPath("deno.lock"), world.path("project/deno.lock"));
+  // The link to Holdfast changes the lock file, and the world's bare environment may reach no registry.
+  const install = { args: ["install", "--quiet"], cwd: world.path("project"), stderr: "inherit" };
+  assert(new Deno.Command(Deno.execPath(), install).outputSync().success);
   return [Deno.execPath(), "run", "-A", "-q", world.path("project/main.ts")];
 }
 
