@@ -10,7 +10,7 @@ import { StdioCaller } from "./caller.ts";
 import { filler } from "./echo.ts";
 import { KIB, median, MIB, quantile, table, timed } from "./measure.ts";
 
-const ROUNDS = 5;
+const ROUNDS = 15;
 const MESSAGES = 40_000;
 const ROUND_TRIPS = 2000;
 /** Makes a message of about 180 bytes. */
