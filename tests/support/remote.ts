@@ -34,8 +34,16 @@ export async function listen(world, handler, tls) {
   }
   const server = tls ? createSecureServer(tls, serve) : createServer(serve);
   const up = (port) => new Promise((resolve) => server.listen(port, "127.0.0.1", resolve));
+  // `closeAllConnections` misses one in the middle of a TLS handshake, which has two minutes.
+  const sockets = new Set();
+  server.on(
+    "connection",
+    (socket) => sockets.add(socket.on("close", () => sockets.delete(socket))),
+  );
   const down = () =>
-    new Promise((resolve) => (server.close(resolve), server.closeAllConnections()));
+    new Promise((
+      resolve,
+    ) => (server.close(resolve), sockets.forEach((socket) => socket.destroy())));
   await up(0);
   const { port } = server.address();
   world.defer(down);
