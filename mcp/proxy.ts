@@ -1,6 +1,6 @@
 /** A remote server behind recovery: as a connected SDK client, or on this process's stdio. */
 import type { Client as SdkClient } from "@modelcontextprotocol/sdk/client";
-import { MAX_TIMER_MS, unlessAborted } from "./client/deadline.ts";
+import { unlessAborted } from "./client/deadline.ts";
 import { type Http, withHeaders } from "./client/http.ts";
 import { overFetch } from "./client/over_fetch.ts";
 import { pump } from "./client/pump.ts";
@@ -11,6 +11,7 @@ import { checkRetryConfig, type IMcpProxyConfig } from "./config.ts";
 import { createSigningFetch } from "./signing_fetch.ts";
 import { type Connector, messageOf } from "./wire/channel.ts";
 import { parseFrame, partsOf } from "./wire/frame.ts";
+import { MAX_TIMER_MS } from "./wire/gate.ts";
 
 /**
  * The `Client` of `@modelcontextprotocol/sdk`, whose types are not ours to export.

@@ -1,7 +1,5 @@
 import { Unsent } from "./http.ts";
-
-/** A timer that is set for longer fires at once. */
-export const MAX_TIMER_MS = 2 ** 31 - 1;
+import { MAX_TIMER_MS } from "../wire/gate.ts";
 
 /** A time limit on a handshake, which stands still while the handshake waits for the user. */
 export class Deadline {

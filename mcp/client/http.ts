@@ -1,6 +1,13 @@
 /** What the two HTTP transports share: the client they take, and how they read its failures. */
 import { Loss, type LossOptions, messageOf } from "../wire/channel.ts";
-import { ErrorCode, errorFor, type Frame, idSource, MAX_FRAME_BYTES } from "../wire/frame.ts";
+import {
+  ErrorCode,
+  errorFor,
+  type Frame,
+  idSource,
+  MAX_FRAME_BYTES,
+  OVER_LIMIT,
+} from "../wire/frame.ts";
 import { oneLine, parseFrame, partsOf, rewrite } from "../wire/frame.ts";
 import type { RequestFrame, ResponseFrame } from "../wire/frame.ts";
 import { settlesWithin } from "../wire/gate.ts";
@@ -83,7 +90,7 @@ export class TooLarge extends Error {
   override readonly name = "TooLarge";
 
   constructor() {
-    super(`The message is larger than the limit of ${MAX_FRAME_BYTES >> 20} MiB`);
+    super(OVER_LIMIT);
   }
 }
 

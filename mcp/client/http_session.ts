@@ -11,9 +11,10 @@ import {
 } from "../wire/headers.ts";
 import { Method, modernVersion } from "../wire/protocol.ts";
 import type { Cursor } from "./event_stream.ts";
-import { type Deadline, MAX_TIMER_MS } from "./deadline.ts";
+import type { Deadline } from "./deadline.ts";
 import { explain, type Http, type HttpOptions, type HttpResponse } from "./http.ts";
 import { isFinalStatus, isSuccess, POST_HEADERS, Rejection, Unsent } from "./http.ts";
+import { MAX_TIMER_MS } from "../wire/gate.ts";
 
 const OWN_PREFIX = "holdfast-";
 const RESUME_BACKOFF: Backoff = { minTimeout: 250, maxTimeout: 30_000, jitter: 0.5 };

@@ -1,7 +1,7 @@
 /** Runs a {@link RecoveryMachine} against real channels and a real clock. */
 import { type Channel, type Connector, Loss, type Pressure, type Sink } from "../wire/channel.ts";
 import type { Frame } from "../wire/frame.ts";
-import { Gate } from "../wire/gate.ts";
+import { Gate, MAX_TIMER_MS } from "../wire/gate.ts";
 import { type Generation, RecoveryMachine } from "./recovery_machine.ts";
 import type { RecoveryPolicy } from "./retry_schedule.ts";
 
@@ -125,8 +125,8 @@ export class Recovery implements Channel {
     if (this.#timer) clearTimeout(this.#timer);
     this.#changed.open();
     if (time === Infinity) return;
-    // Timers overflow past 2^31 ms, and a tick that comes early only asks again.
-    const ms = Math.min(2 ** 31 - 1, Math.max(0, time - performance.now()));
+    // A tick that comes early only asks again.
+    const ms = Math.min(MAX_TIMER_MS, Math.max(0, time - performance.now()));
     this.#timer = setTimeout(() => this.#machine.tick(), Math.ceil(ms));
   }
 }

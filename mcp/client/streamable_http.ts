@@ -4,7 +4,7 @@ import type { Receiver, Sink } from "../wire/channel.ts";
 import { ErrorCode, errorFor, type Frame, type Id, type RequestFrame } from "../wire/frame.ts";
 import { settlesWithin } from "../wire/gate.ts";
 import { HEADER_MISMATCH, ModernHeaders } from "../wire/headers.ts";
-import { cancelledId, Meta, Method } from "../wire/protocol.ts";
+import { cancelledId, Method, requiredMeta } from "../wire/protocol.ts";
 import { Exchange } from "./exchange.ts";
 import {
   type HttpOptions,
@@ -203,9 +203,7 @@ class StreamableChannel implements Channel {
 
   /** Learns which arguments go in headers, for a client that called a tool without listing it. */
   async #listTools(call: RequestFrame, signal: AbortSignal): Promise<void> {
-    const { [Meta.VERSION]: version, [Meta.CAPABILITIES]: capabilities } =
-      call.message.params?._meta ?? {};
-    const _meta = { [Meta.VERSION]: version, [Meta.CAPABILITIES]: capabilities };
+    const _meta = requiredMeta(call);
     let cursor: unknown;
     for (let page = 0; page < MAX_TOOL_PAGES && !signal.aborted; page++) {
       const list = ownRequest("tools/list", { cursor, _meta });

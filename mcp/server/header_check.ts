@@ -5,7 +5,7 @@
 import { errorFor, type Fields, type RequestFrame, type ResponseFrame } from "../wire/frame.ts";
 import { settlesWithin } from "../wire/gate.ts";
 import { HEADER_MISMATCH, ModernHeaders } from "../wire/headers.ts";
-import { Meta, modernVersion } from "../wire/protocol.ts";
+import { modernVersion, requiredMeta } from "../wire/protocol.ts";
 import type { ModernServer } from "./modern_server.ts";
 
 /** A server that will not list its tools in this time, or these pages, is judged by what is known. */
@@ -43,9 +43,8 @@ export class HeaderCheck {
     if (Array.isArray(tools)) tools.forEach((tool) => this.#listed.add(tool?.name));
   }
 
-  #relist({ message: { params } }: RequestFrame): Promise<unknown> {
-    const { [Meta.VERSION]: version, [Meta.CAPABILITIES]: capabilities } = params!._meta!;
-    const _meta = { [Meta.VERSION]: version, [Meta.CAPABILITIES]: capabilities };
+  #relist(frame: RequestFrame): Promise<unknown> {
+    const _meta = requiredMeta(frame);
     const key = JSON.stringify(_meta);
     const listing = this.#listings.get(key) ??
       settlesWithin(LISTING_MS, this.#list(_meta).then(() => this.#listings.delete(key)));

@@ -1,5 +1,5 @@
 /** What an HTTP request must satisfy before any server sees it. */
-import { ErrorCode, errorFor, type Frame, MAX_FRAME_BYTES } from "../wire/frame.ts";
+import { ErrorCode, errorFor, type Frame, MAX_FRAME_BYTES, OVER_LIMIT } from "../wire/frame.ts";
 import { oneLine, parseFrame } from "../wire/frame.ts";
 import { EVENT_STREAM } from "../wire/headers.ts";
 import { JSON_TYPE, jsonResponse, refusal } from "./reply.ts";
@@ -29,8 +29,7 @@ export async function readFrame(request: Request): Promise<Frame | Response> {
     return refusal(400, "The body ended early");
   }
   if (text === undefined) {
-    const problem = `The message is larger than the limit of ${MAX_FRAME_BYTES >> 20} MiB`;
-    return jsonResponse(413, errorFor(null, ErrorCode.TOO_LARGE, problem));
+    return jsonResponse(413, errorFor(null, ErrorCode.TOO_LARGE, OVER_LIMIT));
   }
   const frame = parseFrame(oneLine(text));
   return frame.kind === "malformed" ? jsonResponse(400, frame.answer) : frame;

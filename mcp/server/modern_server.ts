@@ -4,9 +4,10 @@ import { ErrorCode, errorFor, type Fields, request } from "../wire/frame.ts";
 import { type RequestFrame, type ResponseFrame, resultFor } from "../wire/frame.ts";
 import { cancelledId, Meta } from "../wire/protocol.ts";
 import { SharedProcess } from "./shared_process.ts";
+import { MAX_TIMER_MS } from "../wire/gate.ts";
 
 /** Tasks and handles outlive their requests, so the process stays for as long as a timer can wait. */
-const LINGER_MS = 2 ** 31 - 1;
+const LINGER_MS = MAX_TIMER_MS;
 
 /** Where one request's notifications go, and then its response. */
 export interface Caller extends Sink {

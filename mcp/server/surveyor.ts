@@ -9,9 +9,9 @@ import {
   listChangedMethod,
   LISTS,
   mayLeaveState,
-  Meta,
   Method,
   modernVersion,
+  requiredMeta,
 } from "../wire/protocol.ts";
 import { type ServerCapabilities, watchesOnlyLists } from "../wire/protocol.ts";
 import { Catalog, type CatalogStore, type Served, withoutId } from "./catalog.ts";
@@ -110,11 +110,8 @@ export class Surveyor implements Channel {
   #observeClient(frame: RequestFrame): void {
     const opens = frame.method === Method.INITIALIZE || frame.method === Method.DISCOVER;
     if (opens || (!this.#catalog && modernVersion(frame))) {
-      const meta = frame.message.params?._meta;
       this.#catalog = new Catalog(this.#store, profileOf(frame));
-      this.#meta = modernVersion(frame)
-        ? { [Meta.VERSION]: meta![Meta.VERSION], [Meta.CAPABILITIES]: meta![Meta.CAPABILITIES] }
-        : undefined;
+      this.#meta = modernVersion(frame) ? requiredMeta(frame) : undefined;
       if (opens) this.#opening = frame;
       else this.#surveyAll([...LISTS.keys()]);
     }

@@ -1,3 +1,6 @@
+/** A timer that is set for longer fires at once. */
+export const MAX_TIMER_MS = 2 ** 31 - 1;
+
 /** Lets any number of tasks wait for the next time that something changes. */
 export class Gate {
   #opened?: Promise<void>;

@@ -6,6 +6,7 @@ import {
   type Frame,
   type Malformed,
   MAX_FRAME_BYTES,
+  OVER_LIMIT,
   parseFrame,
 } from "./frame.ts";
 import { Outline } from "./outline.ts";
@@ -59,15 +60,10 @@ export function frameSink(
       else if (text.trim()) onMalformed(frame);
     },
     oversized(outline) {
-      const problem = `The message is larger than the limit of ${MAX_FRAME_BYTES >> 20} MiB`;
-      if (outline.kind === "request") back.send(errorFor(outline, ErrorCode.TOO_LARGE, problem));
-      else if (outline.kind === "response") {
-        onward.send(errorFor(outline, ErrorCode.TOO_LARGE, problem));
-      } else {onMalformed({
-          kind: "malformed",
-          text: problem,
-          answer: errorFor(null, ErrorCode.TOO_LARGE, problem),
-        });}
+      const call = outline.kind === "request" || outline.kind === "response" ? outline : null;
+      const answer = errorFor(call, ErrorCode.TOO_LARGE, OVER_LIMIT);
+      if (call) (call.kind === "request" ? back : onward).send(answer);
+      else onMalformed({ kind: "malformed", text: OVER_LIMIT, answer });
     },
   };
 }

@@ -94,6 +94,12 @@ export function modernVersion(frame: SingleFrame): string | undefined {
   return typeof version === "string" ? version : undefined;
 }
 
+/** The metadata of a modern request that one of ours, sent on its behalf, must carry too. */
+export function requiredMeta({ message: { params } }: RequestFrame): Fields["_meta"] {
+  const { [Meta.VERSION]: version, [Meta.CAPABILITIES]: capabilities } = params?._meta ?? {};
+  return { [Meta.VERSION]: version, [Meta.CAPABILITIES]: capabilities };
+}
+
 /** The request that `frame` cancels, if it is a cancellation. */
 export function cancelledId(frame: Frame): Id | undefined {
   if (frame.kind !== "notification" || frame.method !== Method.CANCELLED) return undefined;
