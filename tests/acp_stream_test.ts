@@ -1,17 +1,15 @@
-import { assert, assertEquals, assertRejects, assertThrows } from "@std/assert";
+/** `createWebSocketStream` over real sockets. */
+import { assert, assertEquals, assertRejects } from "@std/assert";
 import { delay } from "@std/async/delay";
 import NodeWebSocket from "ws";
-import { AcpConnectionError, createResilientStream, createWebSocketStream } from "../acp/mod.ts";
-import { MemoryAcpCookieStore } from "../acp/mod.ts";
-import { deno } from "../scripts/build.ts";
-import { bareServer, linkTo, message, Peer, upgradeServer } from "./acp/peers.ts";
+import { AcpConnectionError, createWebSocketStream } from "../acp/mod.ts";
+import { bareServer, failureOf, linkTo, message, note, Peer, upgradeServer } from "./acp/peers.ts";
+import { WEB_SOCKETS } from "./acp/peers.ts";
 import { until } from "./support/until.ts";
 import { worldTest } from "./support/world.ts";
 
 const MIB = 1024 * 1024;
-const note = (params) => message({ method: "note", params });
 const echo = (socket) => socket.on("message", (data) => socket.send(String(data)));
-const failureOf = (stream) => new Peer(stream).ended;
 
 /** Resolves to what `probe` gives once that has stopped changing. */
 async function plateau(probe) {
@@ -22,7 +20,7 @@ async function plateau(probe) {
   }
 }
 
-for (const [make, WebSocket] of [["built-in", undefined], ["ws", NodeWebSocket]]) {
+for (const [make, WebSocket] of WEB_SOCKETS) {
   const open = (url, options) => createWebSocketStream(url, { WebSocket, ...options });
 
   worldTest(
@@ -194,138 +192,6 @@ worldTest("a socket that can ping finds out that its peer has gone silent", asyn
   assertEquals((await peer.ended).kind, "silent");
 });
 
-worldTest(
-  "cookies from an upgrade go back through a shared store, unless omitted",
-  async (world) => {
-    const seen = [];
-    const url = await bareServer(world, (socket, { headers }) => {
-      seen.push(headers.cookie);
-      socket.close();
-    }, ["Set-Cookie: node=b,c=2", "Set-Cookie: mine=theirs"]);
-    const shared = { WebSocket: NodeWebSocket, cookieStore: new MemoryAcpCookieStore() };
-    const headers = { cookie: "mine=1" };
-    for (const options of [{}, { headers }, { headers, cookies: "omit" }]) {
-      await failureOf(createWebSocketStream(url, { ...shared, ...options }));
-    }
-    assertEquals(seen, [undefined, "node=b,c=2; mine=1", "mine=1"]);
-  },
-);
-
-function cookiesFor(store, url) {
-  const headers = new Headers();
-  store.apply(headers, url);
-  return headers.get("cookie");
-}
-
-function storeWith(url, ...cookies) {
-  const store = new MemoryAcpCookieStore();
-  store.store(new Headers(cookies.map((cookie) => ["set-cookie", cookie])), url);
-  return store;
-}
-
-Deno.test("cookies honour expiry, host, path and Secure", () => {
-  const store = storeWith(
-    "wss://a.example.com/acp",
-    "plain=1",
-    "secure=1; Secure",
-    "wide=1; Domain=example.com",
-    "path=1; Path=/other",
-    "foreign=1; Domain=example.org",
-    "suffix=1; Domain=com",
-    "gone=1; Max-Age=0",
-    "past=1; Expires=Thu, 01 Jan 1970 00:00:01 GMT",
-  );
-  assertEquals(cookiesFor(store, "wss://a.example.com/acp"), "plain=1; secure=1; wide=1");
-  assertEquals(cookiesFor(store, "ws://a.example.com/other"), "path=1; plain=1; wide=1");
-  assertEquals(cookiesFor(store, "wss://b.example.com/acp"), "wide=1");
-  assertEquals(cookiesFor(store, "wss://example.org/acp"), null);
-  assertEquals(cookiesFor(store, undefined), null);
-  store.clear();
-  assertEquals(cookiesFor(store, "wss://a.example.com/acp"), null);
-});
-
-Deno.test("a cookie expires on time although it is in use", async () => {
-  const store = storeWith("ws://localhost/", "brief=1; Max-Age=1");
-  await until("it has expired", () => cookiesFor(store, "ws://localhost/") === null);
-});
-
-Deno.test("the cookie store serves a caller that names no URL", () => {
-  assertEquals(cookiesFor(storeWith(undefined, "a=1; Secure"), undefined), "a=1");
-});
-
-Deno.test("a socket with only the required members gets three arguments, and counts as open", async () => {
-  const calls = [];
-  class Minimal {
-    constructor(...args) {
-      calls.push(args);
-    }
-    send = (text) => calls.push(text);
-    close = (code) => calls.push(code);
-    on() {}
-  }
-  const options = { WebSocket: Minimal, protocols: ["p"], headers: { A: "b" } };
-  const writer = createWebSocketStream("ws://127.0.0.1/acp", options).writable.getWriter();
-  await writer.write(note({}));
-  await writer.close();
-  assertEquals(calls, [
-    ["ws://127.0.0.1/acp", ["p"], { headers: { A: "b" } }],
-    JSON.stringify(note({})),
-    1000,
-  ]);
-  assertThrows(
-    () => createWebSocketStream("", { ...options, heartbeatMs: NaN }),
-    RangeError,
-    "heartbeatMs",
-  );
-});
-
-for (const subscribe of ["on", "addEventListener"]) {
-  Deno.test(`a mock socket with "${subscribe}" may send events as the official stream takes them`, async () => {
-    const listeners = new Map();
-    const emit = (type, ...args) => listeners.get(type)?.(...args);
-    class Mock {
-      readyState = 0;
-      [subscribe] = (type, listener) => listeners.set(type, listener);
-      send() {}
-      close() {}
-    }
-    const stored = [];
-    const cookieStore = { store: (headers) => stored.push(headers.get("set-cookie")), apply() {} };
-    const peer = new Peer(
-      createWebSocketStream("ws://127.0.0.1/", { WebSocket: Mock, cookieStore }),
-    );
-    emit("upgrade", { headers: { "set-cookie": ["a=1"] } });
-    emit("upgrade", new Headers({ "set-cookie": "b=2" }));
-    emit("open");
-    const text = JSON.stringify(note({}));
-    emit("message", { data: text });
-    emit("message", text);
-    emit("message", new TextEncoder().encode(text), false);
-    emit("message", { data: new TextEncoder().encode(text) });
-    emit("close", { code: 1008, reason: "No" });
-    const { code, reason } = await peer.ended;
-    assertEquals([stored, peer.inbox.length, code, reason], [["a=1", "b=2"], 3, 1008, "No"]);
-  });
-}
-
-Deno.test("a mock socket may answer from within send, and throw from close", async () => {
-  class Mock {
-    on = (type, listener) => (this[`on${type}`] = listener);
-    send = (text) =>
-      this.onmessage(JSON.stringify(message({ id: JSON.parse(text).id, result: {} })));
-    close() {
-      throw new Error("Already closed");
-    }
-  }
-  for (const open of [createWebSocketStream, createResilientStream]) {
-    const peer = new Peer(open("ws://127.0.0.1/", { WebSocket: Mock }));
-    const answers = await Promise.all(["initialize", "a", "b"].map((name) => peer.request(name)));
-    assertEquals(answers.map(({ id }) => id), [0, 1, 2]);
-    await peer.writer.close();
-    assertEquals(await peer.ended, undefined);
-  }
-});
-
 worldTest("a ping that waits behind a long upload is not taken for silence", async (world) => {
   const url = await bareServer(world, (socket) => {
     echo(socket).pause();
@@ -338,14 +204,4 @@ worldTest("a ping that waits behind a long upload is not taken for silence", asy
     "echoed",
   );
   await peer.writer.close();
-});
-
-Deno.test("a caller that names no URL gets back cookies with a path or a domain", () => {
-  const store = storeWith(undefined, "a=1; Path=/acp", "b=2; Domain=example.com", "c=3; Max-Age=0");
-  assertEquals(cookiesFor(store, undefined), "a=1; b=2");
-  assertEquals(cookiesFor(store, "wss://example.com/acp"), null);
-});
-
-Deno.test("the streams and the handler have the types that both official SDKs want", async () => {
-  await deno("check", "tests/acp/assignable.ts");
 });

@@ -1,7 +1,7 @@
 /** Servers and clients for the ACP tests. Each lives until its world ends. */
 import { once } from "node:events";
 import { createServer } from "node:http";
-import { WebSocketServer } from "ws";
+import { WebSocket as NodeWebSocket, WebSocketServer } from "ws";
 import { createAcpHandler } from "../../acp/mod.ts";
 import { until } from "../support/until.ts";
 import { bundleRun, projectPath } from "../support/world.ts";
@@ -11,8 +11,11 @@ export const TOKEN = "a-token-for-tests";
 export const AUTHORIZED = { headers: { Authorization: `Bearer ${TOKEN}` } };
 export const AGENT = bundleRun(projectPath("tests/fixtures/acp_agent.ts"));
 export const HELLO = { protocolVersion: 1, clientCapabilities: {} };
+/** Each make of socket, with the `WebSocket` option that chooses it. */
+export const WEB_SOCKETS = [["built-in", undefined], ["ws", NodeWebSocket]];
 
 export const message = (members) => ({ jsonrpc: "2.0", ...members });
+export const note = (params) => message({ method: "note", params });
 export const promptOf = (sessionId, text) => ({ sessionId, prompt: [{ type: "text", text }] });
 export const chunk = (sessionId, text) => ({
   sessionId,
@@ -148,6 +151,9 @@ export class Peer {
     return this.received(method);
   }
 }
+
+/** Reads a stream to its end, and resolves to its error if it has one. */
+export const failureOf = (stream) => new Peer(stream).ended;
 
 /**
  * An agent whose `methods` return a result, or throw a JSON-RPC error. `agent.peers` has its end of

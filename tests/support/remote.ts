@@ -14,6 +14,9 @@ export const toolResult = (value) => ({
   content: [{ type: "text", text: JSON.stringify(value ?? null) }],
 });
 
+/** Calls the tool that returns `value`. */
+export const echo = (client, value = "hi") => client.call("echo", { value });
+
 /**
  * Serves `handler({ method, path, query, headers, body, message }, response)` until the world ends.
  * `log` has every request, and `down` and `up` make an outage.
