@@ -1,9 +1,8 @@
 /** An agent that may still be starting, and the client's frames that wait for it. */
-import { type Channel, type Connector, failureOf, Loss } from "../mcp/wire/channel.ts";
-import type { Pressure, Sink } from "../mcp/wire/channel.ts";
-import { type Frame, type Id, partsOf, type RequestFrame } from "../mcp/wire/frame.ts";
+import { failureOf, Loss } from "../mcp/wire/channel.ts";
+import type { Channel, Connector, Pressure, Sink } from "../mcp/wire/channel.ts";
+import { type Frame, type Id, partsOf, type RequestFrame, requestsOf } from "../mcp/wire/frame.ts";
 import { Gate } from "../mcp/wire/gate.ts";
-import { requestsIn } from "./frames.ts";
 
 export interface AgentListener extends Sink {
   /** The agent has ended, or never started. Every open request has had its error. */
@@ -47,7 +46,7 @@ export class AgentFeed implements Sink {
     const unsent = new Loss(loss.message, { unsent: true });
     const failures = [
       ...[...this.#calls.values()].map((call) => failureOf(call, loss)),
-      ...this.#waiting.flatMap(requestsIn).map((call) => failureOf(call, unsent)),
+      ...this.#waiting.flatMap(requestsOf).map((call) => failureOf(call, unsent)),
     ];
     this.#waiting = [];
     this.stop();
@@ -86,7 +85,7 @@ export class AgentFeed implements Sink {
     if (this.#stopping.signal.aborted) return;
     const channel = this.#channel!;
     for (const frame of this.#waiting.splice(0)) {
-      for (const call of requestsIn(frame)) this.#calls.set(call.id, call);
+      for (const call of requestsOf(frame)) this.#calls.set(call.id, call);
       channel.send(frame);
     }
     this.backlog = 0;

@@ -11,11 +11,19 @@
  * `initialize` ever goes back to the queue; nothing but `initialize` is sent before the grant.
  */
 import { failureOf, Loss } from "../mcp/wire/channel.ts";
-import { type Fields, type Frame, type Id, type Malformed, request } from "../mcp/wire/frame.ts";
-import type { RequestFrame, ResponseFrame, SingleFrame } from "../mcp/wire/frame.ts";
+import { request, requestsOf } from "../mcp/wire/frame.ts";
+import type {
+  Fields,
+  Frame,
+  Id,
+  Malformed,
+  RequestFrame,
+  ResponseFrame,
+  SingleFrame,
+} from "../mcp/wire/frame.ts";
 import { Conversation } from "./conversation.ts";
 import { AcpConnectionError } from "./error.ts";
-import { fieldsOf, mapParts, requestsIn, screen, withMember } from "./frames.ts";
+import { fieldsOf, mapParts, screen, withMember } from "./frames.ts";
 import { Ledger, LEDGER_LIMITS, type LedgerLimits } from "./ledger.ts";
 import { MAX_MESSAGE_BYTES } from "./limits.ts";
 import { CloseCode, Extension, EXTENSION_VERSION, isRequest, Method } from "./protocol.ts";
@@ -314,7 +322,7 @@ export class ClientMachine {
 
   #failQueue(message: string): void {
     const loss = new Loss(message, { unsent: true });
-    for (const call of this.#takeQueue().flatMap(requestsIn)) this.#deliver(failureOf(call, loss));
+    for (const call of this.#takeQueue().flatMap(requestsOf)) this.#deliver(failureOf(call, loss));
   }
 
   #enqueue(frame: Frame): void {

@@ -1,7 +1,7 @@
 /** The requests that are open between a client and its agent, in both directions. */
 import { failureOf, Loss } from "../mcp/wire/channel.ts";
-import { type Id, idSource, notification, request, rewrite } from "../mcp/wire/frame.ts";
-import type { RequestFrame, ResponseFrame, SingleFrame } from "../mcp/wire/frame.ts";
+import { idSource, notification, request, rewrite } from "../mcp/wire/frame.ts";
+import type { Id, RequestFrame, ResponseFrame, SingleFrame } from "../mcp/wire/frame.ts";
 import { fieldsOf } from "./frames.ts";
 import { Method } from "./protocol.ts";
 import { Sessions } from "./sessions.ts";

@@ -1,6 +1,6 @@
 /** What both ends do to frames. Edits are made in the text, so the rest of it stays as it was. */
-import { ErrorCode, errorFor, type Frame, frameFrom, partsOf, rewrite } from "../mcp/wire/frame.ts";
-import type { Fields, RequestFrame, ResponseFrame, SingleFrame } from "../mcp/wire/frame.ts";
+import { ErrorCode, errorFor, frameFrom, rewrite } from "../mcp/wire/frame.ts";
+import type { Fields, Frame, ResponseFrame, SingleFrame } from "../mcp/wire/frame.ts";
 import { elementsOf, type Path, sourceAt } from "../mcp/wire/json_text.ts";
 import { EXTENSION_PREFIX } from "./protocol.ts";
 import type { AnyWireMessage } from "./types.ts";
@@ -79,10 +79,6 @@ export function screen(
       back(errorFor(part, ErrorCode.METHOD_NOT_FOUND, "Method not found"));
     }
   });
-}
-
-export function requestsIn(frame: Frame): RequestFrame[] {
-  return partsOf(frame).filter((part) => part.kind === "request");
 }
 
 function exceeds(text: string, maxBytes: number): boolean {

@@ -1,5 +1,5 @@
 import { type Channel, Loss, messageOf, type Receiver } from "../mcp/wire/channel.ts";
-import { settlesWithin } from "../mcp/wire/gate.ts";
+import { settlesWithin } from "../mcp/wire/wait.ts";
 import { frameOf, valueOf } from "./frames.ts";
 import { AcpServer, type AcpServerOptions } from "./server.ts";
 import type { AnyMessage, AnyWireMessage, Stream } from "./types.ts";

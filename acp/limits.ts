@@ -1,4 +1,4 @@
-import { MAX_TIMER_MS } from "../mcp/wire/gate.ts";
+import { MAX_TIMER_MS } from "../mcp/wire/wait.ts";
 
 export const MIB = 1024 * 1024;
 

@@ -1,7 +1,8 @@
 /** Runs a {@link ClientMachine} against real sockets and a real clock. */
 import type { Pressure, Sink } from "../mcp/wire/channel.ts";
 import type { Frame } from "../mcp/wire/frame.ts";
-import { Gate, settlesWithin } from "../mcp/wire/gate.ts";
+import { Gate } from "../mcp/wire/gate.ts";
+import { settlesWithin } from "../mcp/wire/wait.ts";
 import { ClientMachine } from "./client_machine.ts";
 import { Dialer, type DialOptions } from "./dialer.ts";
 import { AcpConnectionError } from "./error.ts";

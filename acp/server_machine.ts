@@ -5,9 +5,9 @@
  * A plain client's connection ends with its socket. One that made the offer has a ledger, and ends
  * when either side has had the other's last word, or when the grace period runs out.
  */
+import { notification, resultFor } from "../mcp/wire/frame.ts";
+import type { Fields, Frame, Malformed, RequestFrame } from "../mcp/wire/frame.ts";
 import { sameSecret } from "../mcp/wire/guard.ts";
-import { type Fields, type Frame, type Malformed, notification } from "../mcp/wire/frame.ts";
-import { type RequestFrame, resultFor } from "../mcp/wire/frame.ts";
 import { AcpConnectionError } from "./error.ts";
 import { fieldsOf, screen, withMember } from "./frames.ts";
 import { Ledger, type LedgerLimits } from "./ledger.ts";

@@ -1,6 +1,12 @@
 /** What it takes to put a new agent where the last one was, and the procedure that does it. */
-import { type Fields, type Frame, request, rewrite } from "../mcp/wire/frame.ts";
-import type { NotificationFrame, RequestFrame, ResponseFrame } from "../mcp/wire/frame.ts";
+import { request, rewrite } from "../mcp/wire/frame.ts";
+import type {
+  Fields,
+  Frame,
+  NotificationFrame,
+  RequestFrame,
+  ResponseFrame,
+} from "../mcp/wire/frame.ts";
 import { AcpConnectionError } from "./error.ts";
 import { fieldsOf } from "./frames.ts";
 import { AUTHENTICATION_REQUIRED, Method } from "./protocol.ts";

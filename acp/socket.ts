@@ -1,7 +1,8 @@
 /** One WebSocket, of any make and on either end, as frames with backpressure and one ending. */
 import type { Pressure } from "../mcp/wire/channel.ts";
 import { type Frame, type Malformed, oneLine, parseFrame } from "../mcp/wire/frame.ts";
-import { Gate, settlesWithin } from "../mcp/wire/gate.ts";
+import { Gate } from "../mcp/wire/gate.ts";
+import { settlesWithin } from "../mcp/wire/wait.ts";
 import { AcpConnectionError } from "./error.ts";
 import { MAX_UNREAD_BYTES, MIB } from "./limits.ts";
 import { CloseCode, SILENT_BEATS } from "./protocol.ts";

@@ -3,12 +3,12 @@
  * connect it rejects, but leaves its EventSource reconnecting for ever; only closing it stops that.
  */
 import { retry } from "@std/async/retry";
-import { Deadline, unlessAborted } from "./client/deadline.ts";
-import { isFinalStatus } from "./client/http.ts";
+import { Deadline } from "./client/deadline.ts";
+import { isFinalStatus } from "./client/rejection.ts";
 import { DEFAULT_HANDSHAKE_MS, retryPolicy } from "./client/remote.ts";
 import { checkRetryConfig, type IMcpProxyConfig } from "./config.ts";
 import { messageOf } from "./wire/channel.ts";
-import { settlesWithin } from "./wire/gate.ts";
+import { settlesWithin, unlessAborted } from "./wire/wait.ts";
 
 /** A `close` that hangs must not hold up the next attempt. */
 const CLOSE_MS = 2000;

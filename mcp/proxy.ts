@@ -1,17 +1,18 @@
 /** A remote server behind recovery: as a connected SDK client, or on this process's stdio. */
 import type { Client as SdkClient } from "@modelcontextprotocol/sdk/client";
-import { unlessAborted } from "./client/deadline.ts";
 import { type Http, withHeaders } from "./client/http.ts";
 import { overFetch } from "./client/over_fetch.ts";
 import { pump } from "./client/pump.ts";
-import { Recovery, type RecoveryPolicy } from "./client/recovery.ts";
+import { Recovery } from "./client/recovery.ts";
 import { followRedirects, insecurity } from "./client/redirects.ts";
 import { DEFAULT_HANDSHAKE_MS, remote, retryPolicy, STRATEGIES } from "./client/remote.ts";
+import type { RecoveryPolicy } from "./client/retry_schedule.ts";
 import { checkRetryConfig, type IMcpProxyConfig } from "./config.ts";
 import { createSigningFetch } from "./signing_fetch.ts";
+import { type NodeWritable, writingNode } from "./wire/bytes.ts";
 import { type Connector, messageOf } from "./wire/channel.ts";
 import { parseFrame, partsOf } from "./wire/frame.ts";
-import { MAX_TIMER_MS } from "./wire/gate.ts";
+import { MAX_TIMER_MS, unlessAborted } from "./wire/wait.ts";
 
 /**
  * The `Client` of `@modelcontextprotocol/sdk`, whose types are not ours to export.
@@ -23,10 +24,7 @@ type Transport = Parameters<Client["connect"]>[0];
 /** The part of Node's `process` that the proxy uses. Deno has it too. */
 interface Process {
   readonly stdin: AsyncIterable<Uint8Array> & { destroy(): void };
-  readonly stdout: {
-    write(bytes: Uint8Array, done: (error?: Error | null) => void): void;
-    on(event: "error", listener: () => void): void;
-  };
+  readonly stdout: NodeWritable;
 }
 
 /**
@@ -66,14 +64,9 @@ export async function runMcpProxyFromProcess(config: IMcpProxyConfig): Promise<v
   if (!process?.stdin) throw new TypeError("Cannot run a stdio proxy: this runtime has no stdin");
   if (signal?.aborted) return;
   const input = process.stdin[Symbol.asyncIterator]();
-  // A failed write reaches its callback as well, and without a listener it ends the process.
-  process.stdout.on("error", () => {});
   await pump({
     read: async () => (await input.next()).value ?? null,
-    write: (bytes) =>
-      new Promise((resolve, reject) =>
-        process.stdout.write(bytes, (error) => error ? reject(error) : resolve())
-      ),
+    write: writingNode(process.stdout),
     abandoned: new Promise((resolve) =>
       signal?.addEventListener("abort", () => resolve(), { once: true })
     ),

@@ -1,6 +1,6 @@
-import { unlessAborted } from "./client/deadline.ts";
-import { Unsent } from "./client/http.ts";
+import { Unsent } from "./client/http_errors.ts";
 import { messageOf } from "./wire/channel.ts";
+import { unlessAborted } from "./wire/wait.ts";
 
 /** A request as it is about to be sent. */
 export interface SignableRequest {

@@ -1,5 +1,6 @@
 /** The shim's channel to an app's own server: Streamable HTTP, for as long as its lease lasts. */
-import { type Http, Unsent } from "../mcp/client/http.ts";
+import type { Http } from "../mcp/client/http.ts";
+import { Unsent } from "../mcp/client/http_errors.ts";
 import { streamableHttp } from "../mcp/client/streamable_http.ts";
 import type { Channel, Loss } from "../mcp/wire/channel.ts";
 import { type Forfeit, TURN_HEADER } from "./link/calls.ts";

@@ -1,6 +1,5 @@
 /** Deno's pipes and sockets as the `Read` and `Write` functions that the wire layer takes. */
-import type { Read } from "../mcp/wire/line_reader.ts";
-import type { Write } from "../mcp/wire/line_writer.ts";
+import type { Read, Write } from "../mcp/wire/bytes.ts";
 
 const BUFFER_BYTES = 64 * 1024;
 

@@ -1,8 +1,8 @@
 /** What `holdfast serve` and `holdfast acp serve` have in common: an address, a guard, and an end. */
 import { messageOf } from "../mcp/wire/channel.ts";
 import { randomHex } from "../mcp/wire/digest.ts";
-import { settlesWithin } from "../mcp/wire/gate.ts";
 import { type GuardOptions, isLoopback } from "../mcp/wire/guard.ts";
+import { settlesWithin } from "../mcp/wire/wait.ts";
 import { type Flags, parsePort, UsageError } from "./commands/flags.ts";
 import { launchSpec } from "./commands/launch_spec.ts";
 import type { LaunchSpec } from "./link/calls.ts";

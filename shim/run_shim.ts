@@ -1,12 +1,12 @@
-import { basename, resolve } from "./path.ts";
 import { pump } from "../mcp/client/pump.ts";
-import type { RecoveryPolicy } from "../mcp/client/recovery.ts";
+import type { RecoveryPolicy } from "../mcp/client/retry_schedule.ts";
 import type { Connector } from "../mcp/wire/channel.ts";
 import { sha256 } from "../mcp/wire/digest.ts";
 import { type App, callDaemon } from "./ensure_daemon.ts";
 import { leaseChannel } from "./lease.ts";
 import type { Hosting } from "./link/calls.ts";
 import { localPath, versionOfFile } from "./link/version.ts";
+import { basename, resolve } from "./path.ts";
 import { isRemote } from "./process/self.ts";
 import { DAEMON_FLAG } from "./program.ts";
 import { processStdio, StderrRelay } from "./stdio.ts";

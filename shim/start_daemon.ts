@@ -1,11 +1,11 @@
 import { makePrivateFolder } from "./files.ts";
 import { readText, streamReader } from "./io.ts";
+import { holdfastHome } from "./link/home.ts";
 import { Lock } from "./link/lock.ts";
 import { ExitReport } from "./process/exit_report.ts";
 import { selfCommand } from "./process/self.ts";
 import { withholdStdio } from "./process/windows.ts";
 import { DAEMON_FLAG } from "./program.ts";
-import { holdfastHome } from "./link/home.ts";
 
 /** How long to leave the start to another shim, which may be paused. */
 const COURTESY_MS = 2000;

@@ -1,7 +1,7 @@
 /** This process's standard streams, as a client's connection. */
 import type { Stdio } from "../mcp/client/pump.ts";
-import { settlesWithin } from "../mcp/wire/gate.ts";
-import type { Write } from "../mcp/wire/line_writer.ts";
+import { type Write, writingNode } from "../mcp/wire/bytes.ts";
+import { settlesWithin } from "../mcp/wire/wait.ts";
 import { attempt } from "./files.ts";
 import { reading, writing } from "./io.ts";
 import { watchParent } from "./process/group.ts";
@@ -26,12 +26,8 @@ function stdout(): Write {
   const blocks = !(parseInt(flags ?? "0", 8) & O_NONBLOCK);
   // Only a pipe or a socket can be opened this way, and only those can be full.
   const open = () => new (process.getBuiltinModule("node:net").Socket)({ fd: 1, readable: false });
-  const stream = blocks ? undefined : attempt(open)?.on("error", () => {});
-  if (!stream) return writing(Deno.stdout);
-  return (bytes) =>
-    new Promise((resolve, reject) =>
-      stream.write(bytes, (error) => error ? reject(error) : resolve())
-    );
+  const stream = blocks ? undefined : attempt(open);
+  return stream ? writingNode(stream) : writing(Deno.stdout);
 }
 
 /**

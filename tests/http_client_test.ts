@@ -1,7 +1,8 @@
 import { assert, assertEquals, assertRejects } from "@std/assert";
 import { gzipSync } from "node:zlib";
 import { readEvents } from "../mcp/client/event_stream.ts";
-import { readBody, TooLarge, Unsent } from "../mcp/client/http.ts";
+import { readBody } from "../mcp/client/http_body.ts";
+import { TooLarge, Unsent } from "../mcp/client/http_errors.ts";
 import { overFetch } from "../mcp/client/over_fetch.ts";
 import { directHttp } from "../shim/remote/direct_http.ts";
 import { tunnelProxy } from "./support/proxy.ts";

@@ -1,5 +1,5 @@
-import { Unsent } from "./http.ts";
-import { MAX_TIMER_MS } from "../wire/gate.ts";
+import { MAX_TIMER_MS } from "../wire/wait.ts";
+import { Unsent } from "./http_errors.ts";
 
 /** A time limit on a handshake, which stands still while the handshake waits for the user. */
 export class Deadline {
@@ -38,14 +38,4 @@ export class Deadline {
       this.#onExpiry();
     }, Math.min(this.#ms, MAX_TIMER_MS));
   }
-}
-
-/** Settles as `work` does, or rejects when `signal` fires. `@std`'s `abortable` needs Node 22. */
-export function unlessAborted<T>(work: Promise<T>, signal: AbortSignal): Promise<T> {
-  return new Promise((resolve, reject) => {
-    const abort = (): void => reject(signal.reason);
-    if (signal.aborted) abort();
-    signal.addEventListener("abort", abort);
-    work.then(resolve, reject).finally(() => signal.removeEventListener("abort", abort));
-  });
 }

@@ -1,8 +1,10 @@
 /** Reads server-sent events, with backpressure and the frame limit. */
 import { createParser } from "eventsource-parser";
+import { chunkDecoder } from "../wire/bytes.ts";
 import type { Pressure } from "../wire/channel.ts";
 import { MAX_FRAME_BYTES } from "../wire/frame.ts";
-import { chunkDecoder, type HttpResponse, TooLarge } from "./http.ts";
+import type { HttpResponse } from "./http.ts";
+import { TooLarge } from "./http_errors.ts";
 
 /** Room for the field name in front of the largest frame. */
 const MAX_EVENT_CHARACTERS = MAX_FRAME_BYTES + "data: \r".length;

@@ -1,15 +1,17 @@
 /** One POST to a Streamable HTTP server, followed until each of its requests is answered. */
 import type { Sink } from "../wire/channel.ts";
-import { type Frame, type Id, partsOf, type RequestFrame } from "../wire/frame.ts";
-import type { ResponseFrame } from "../wire/frame.ts";
+import { partsOf, requestsOf } from "../wire/frame.ts";
+import type { Frame, Id, RequestFrame, ResponseFrame } from "../wire/frame.ts";
 import { SESSION_HEADER } from "../wire/headers.ts";
 import { cancelledId, Method, modernVersion } from "../wire/protocol.ts";
-import { Deadline, unlessAborted } from "./deadline.ts";
+import { unlessAborted } from "../wire/wait.ts";
+import { Deadline } from "./deadline.ts";
 import { type Cursor, type EventSink, readEvents } from "./event_stream.ts";
-import { explain, frameOf, type HttpResponse, isEventStream, isFinalStatus } from "./http.ts";
-import { isSuccess, readBody, readBrief, Rejection, requestsOf, Unsent } from "./http.ts";
-import { addressedTo, WrongTransport } from "./http.ts";
+import { type HttpResponse, isEventStream, isSuccess } from "./http.ts";
+import { frameOf, readBody, readBrief } from "./http_body.ts";
+import { explain, Unsent, WrongTransport } from "./http_errors.ts";
 import { type HttpSession, resumePause } from "./http_session.ts";
+import { addressedTo, isFinalStatus, Rejection } from "./rejection.ts";
 
 /** Resumptions in a row that may fail before the call does. */
 const MAX_FAILED_RESUMPTIONS = 4;

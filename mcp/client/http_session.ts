@@ -3,18 +3,15 @@ import { delay } from "@std/async/delay";
 import { type Backoff, backoffDelay } from "../wire/backoff.ts";
 import { randomHex } from "../wire/digest.ts";
 import { ErrorCode, type Fields, type Frame, request, type RequestFrame } from "../wire/frame.ts";
-import {
-  EVENT_STREAM,
-  type ModernHeaders,
-  SESSION_HEADER,
-  VERSION_HEADER,
-} from "../wire/headers.ts";
+import { EVENT_STREAM, SESSION_HEADER, VERSION_HEADER } from "../wire/headers.ts";
+import type { ModernHeaders } from "../wire/headers.ts";
 import { Method, modernVersion } from "../wire/protocol.ts";
-import type { Cursor } from "./event_stream.ts";
+import { MAX_TIMER_MS } from "../wire/wait.ts";
 import type { Deadline } from "./deadline.ts";
-import { explain, type Http, type HttpOptions, type HttpResponse } from "./http.ts";
-import { isFinalStatus, isSuccess, POST_HEADERS, Rejection, Unsent } from "./http.ts";
-import { MAX_TIMER_MS } from "../wire/gate.ts";
+import type { Cursor } from "./event_stream.ts";
+import { type Http, type HttpOptions, type HttpResponse, isSuccess, POST_HEADERS } from "./http.ts";
+import { explain, Unsent } from "./http_errors.ts";
+import { isFinalStatus, Rejection } from "./rejection.ts";
 
 const OWN_PREFIX = "holdfast-";
 const RESUME_BACKOFF: Backoff = { minTimeout: 250, maxTimeout: 30_000, jitter: 0.5 };

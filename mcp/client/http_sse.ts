@@ -1,25 +1,18 @@
 /** A channel to a server of the 2024 HTTP+SSE transport, whose session is one stream. */
 import { delay } from "@std/async/delay";
-import { type Channel, type Connector, Loss, type Pressure } from "../wire/channel.ts";
-import type { Receiver } from "../wire/channel.ts";
-import type { Frame } from "../wire/frame.ts";
-import { settlesWithin } from "../wire/gate.ts";
+import { Loss } from "../wire/channel.ts";
+import type { Channel, Connector, Pressure, Receiver } from "../wire/channel.ts";
+import { type Frame, requestsOf } from "../wire/frame.ts";
 import { EVENT_STREAM } from "../wire/headers.ts";
+import { settlesWithin } from "../wire/wait.ts";
 import { Deadline } from "./deadline.ts";
 import { readEvents } from "./event_stream.ts";
-import { explain, frameOf, type HttpOptions, isEventStream } from "./http.ts";
-import {
-  isSuccess,
-  POST_HEADERS,
-  readBrief,
-  Rejection,
-  requestsOf,
-  SessionEnded,
-  Unsent,
-  WrongTransport,
-} from "./http.ts";
+import { type HttpOptions, isEventStream, isSuccess, POST_HEADERS } from "./http.ts";
+import { frameOf, readBrief } from "./http_body.ts";
+import { explain, SessionEnded, Unsent, WrongTransport } from "./http_errors.ts";
 import { isOwnPing } from "./http_session.ts";
 import { FAREWELL_MS, Outbox, persist } from "./outbox.ts";
+import { Rejection } from "./rejection.ts";
 
 /** The statuses with which a Streamable HTTP server turns down a GET that has no session. */
 const NOT_SSE = [400, 404, 405];

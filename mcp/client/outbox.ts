@@ -4,11 +4,12 @@
  * waits for it.
  */
 import type { Pressure } from "../wire/channel.ts";
-import type { Frame } from "../wire/frame.ts";
-import { Gate, settlesWithin } from "../wire/gate.ts";
+import { type Frame, requestsOf } from "../wire/frame.ts";
+import { Gate } from "../wire/gate.ts";
 import { cancelledId, Method } from "../wire/protocol.ts";
+import { settlesWithin } from "../wire/wait.ts";
 import { CallQueue, newCall } from "./call_queue.ts";
-import { requestsOf, SessionEnded, Unsent } from "./http.ts";
+import { SessionEnded, Unsent } from "./http_errors.ts";
 import { resumePause } from "./http_session.ts";
 
 /** The time that a closing channel allows for each of its last words. */

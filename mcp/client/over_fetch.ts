@@ -1,6 +1,7 @@
 /** `fetch` as the HTTP client of the transports. */
 import { messageOf } from "../wire/channel.ts";
-import { type Http, Unsent } from "./http.ts";
+import type { Http } from "./http.ts";
+import { Unsent } from "./http_errors.ts";
 
 /** The codes with which Node reports a failure to connect. */
 const NODE_CONNECT_CODE =

@@ -1,9 +1,11 @@
 /** Joins a client's stdio to a server, through recovery. */
+import type { Read, Write } from "../wire/bytes.ts";
 import type { Connector } from "../wire/channel.ts";
 import { type Frame, MAX_FRAME_BYTES } from "../wire/frame.ts";
-import { frameSink, type Read, readLines } from "../wire/line_reader.ts";
-import { LineWriter, type Write } from "../wire/line_writer.ts";
-import { Recovery, type RecoveryPolicy } from "./recovery.ts";
+import { frameSink, readLines } from "../wire/line_reader.ts";
+import { LineWriter } from "../wire/line_writer.ts";
+import { Recovery } from "./recovery.ts";
+import type { RecoveryPolicy } from "./retry_schedule.ts";
 
 /** Above any one result, so that a client which writes before it reads cannot deadlock on it. */
 const MAX_UNREAD = MAX_FRAME_BYTES + 1024 * 1024;

@@ -1,5 +1,5 @@
-import { type Id, idSource, rewrite } from "../wire/frame.ts";
-import type { NotificationFrame, RequestFrame, ResponseFrame } from "../wire/frame.ts";
+import { idSource, rewrite } from "../wire/frame.ts";
+import type { Id, NotificationFrame, RequestFrame, ResponseFrame } from "../wire/frame.ts";
 import { cancellation, cancelledId } from "../wire/protocol.ts";
 
 interface Question<Asker> {

@@ -1,7 +1,8 @@
 /** Runs a {@link RecoveryMachine} against real channels and a real clock. */
 import { type Channel, type Connector, Loss, type Pressure, type Sink } from "../wire/channel.ts";
 import type { Frame } from "../wire/frame.ts";
-import { Gate, MAX_TIMER_MS } from "../wire/gate.ts";
+import { Gate } from "../wire/gate.ts";
+import { MAX_TIMER_MS } from "../wire/wait.ts";
 import { type Generation, RecoveryMachine } from "./recovery_machine.ts";
 import type { RecoveryPolicy } from "./retry_schedule.ts";
 

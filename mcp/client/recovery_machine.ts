@@ -10,10 +10,26 @@
  * only if it provably did not run, or if running it twice means nothing (initialize, listen).
  */
 import { failureOf, Loss } from "../wire/channel.ts";
-import { ErrorCode, errorFor, type Frame, type Id, partsOf, rewrite } from "../wire/frame.ts";
-import type { NotificationFrame, RequestFrame, ResponseFrame, SingleFrame } from "../wire/frame.ts";
-import { cancellation, cancelledId, changeNotices, type ListenFilter } from "../wire/protocol.ts";
-import { LISTS, mayLeaveState, Method, modernVersion, subscriptionId } from "../wire/protocol.ts";
+import { ErrorCode, errorFor, partsOf, rewrite } from "../wire/frame.ts";
+import type {
+  Frame,
+  Id,
+  NotificationFrame,
+  RequestFrame,
+  ResponseFrame,
+  SingleFrame,
+} from "../wire/frame.ts";
+import {
+  cancellation,
+  cancelledId,
+  changeNotices,
+  LISTS,
+  mayLeaveState,
+  Method,
+  modernVersion,
+  subscriptionId,
+} from "../wire/protocol.ts";
+import type { ListenFilter } from "../wire/protocol.ts";
 import { type Call, CallQueue, newCall } from "./call_queue.ts";
 import { Conversation } from "./conversation.ts";
 import { Questions } from "./questions.ts";

@@ -1,7 +1,8 @@
 /** Follows redirects, and keeps what one origin is told from every other. */
 import { isLoopback } from "../wire/guard.ts";
 import { SESSION_HEADER } from "../wire/headers.ts";
-import { type Http, Unsent } from "./http.ts";
+import type { Http } from "./http.ts";
+import { Unsent } from "./http_errors.ts";
 
 const MAX_REDIRECTS = 5;
 /** The other redirects turn a POST into a GET, and may come after it has run. */

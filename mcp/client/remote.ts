@@ -1,6 +1,8 @@
 /** A remote server as a connector: finds its transport, and sets the one policy for retries. */
-import { type Channel, type Connector, Loss, type Receiver } from "../wire/channel.ts";
-import { type HttpOptions, WrongTransport } from "./http.ts";
+import { type Connector, Loss } from "../wire/channel.ts";
+import { intercept } from "../wire/intercept.ts";
+import type { HttpOptions } from "./http.ts";
+import { WrongTransport } from "./http_errors.ts";
 import { httpSse } from "./http_sse.ts";
 import type { RecoveryPolicy } from "./retry_schedule.ts";
 import { streamableHttp } from "./streamable_http.ts";
@@ -64,35 +66,4 @@ export function remote(options: HttpOptions, strategy: TransportStrategy): Conne
       closed: (loss) => receiver.closed(review(loss)),
     },
   }));
-}
-
-/** What an interceptor does in place of a channel and its receiver. All else passes through. */
-export interface Interception {
-  readonly receiver?: Partial<Receiver>;
-  readonly send?: Channel["send"];
-  readonly onClose?: () => void;
-}
-
-/** Puts an interceptor between each channel of `connector` and its receiver. */
-export function intercept(
-  connector: Connector,
-  interceptor: (receiver: Receiver, channel: Channel) => Interception,
-): Connector {
-  return async (signal) => {
-    const channel = await connector(signal);
-    let own: Interception = {};
-    return {
-      resumed: channel.resumed,
-      ready: () => channel.ready(),
-      send: (frame) => own.send ? own.send(frame) : channel.send(frame),
-      listen(receiver) {
-        own = interceptor(receiver, channel);
-        channel.listen({ ...receiver, ...own.receiver });
-      },
-      close() {
-        own.onClose?.();
-        return channel.close();
-      },
-    };
-  };
 }

@@ -1,7 +1,7 @@
 import { type Backoff, backoffDelay } from "../wire/backoff.ts";
 import type { Loss } from "../wire/channel.ts";
-import type { Call } from "./call_queue.ts";
 import type { Frame } from "../wire/frame.ts";
+import type { Call } from "./call_queue.ts";
 
 /** Once a server has worked, a request waits through this many failures, or this long, at most. */
 const OUTAGE_ATTEMPTS = 3;

@@ -1,9 +1,11 @@
 /** The GET stream on which a legacy server sends what belongs to no request. */
 import type { Sink } from "../wire/channel.ts";
 import { type EventSink, readEvents } from "./event_stream.ts";
-import { explain, frameOf, isEventStream, isFinalStatus, isSuccess } from "./http.ts";
-import { Rejection, SessionEnded, Unsent } from "./http.ts";
+import { isEventStream, isSuccess } from "./http.ts";
+import { frameOf } from "./http_body.ts";
+import { explain, SessionEnded, Unsent } from "./http_errors.ts";
 import { type HttpSession, resumePause } from "./http_session.ts";
+import { isFinalStatus, Rejection } from "./rejection.ts";
 
 /** A stream that lasts this long was not a failed attempt. */
 const STABLE_MS = 10_000;

@@ -1,27 +1,23 @@
 /** A channel to a Streamable HTTP server, in either era. */
-import { type Channel, type Connector, Loss, type Pressure } from "../wire/channel.ts";
-import type { Receiver, Sink } from "../wire/channel.ts";
-import { ErrorCode, errorFor, type Frame, type Id, type RequestFrame } from "../wire/frame.ts";
-import { settlesWithin } from "../wire/gate.ts";
+import { Loss } from "../wire/channel.ts";
+import type { Channel, Connector, Pressure, Receiver, Sink } from "../wire/channel.ts";
+import { ErrorCode, errorFor } from "../wire/frame.ts";
+import type { Frame, Id, RequestFrame, ResponseFrame } from "../wire/frame.ts";
 import { HEADER_MISMATCH, ModernHeaders } from "../wire/headers.ts";
+import { pagesOf } from "../wire/lists.ts";
 import { cancelledId, Method, requiredMeta } from "../wire/protocol.ts";
+import { settlesWithin, unlessAborted } from "../wire/wait.ts";
 import { Exchange } from "./exchange.ts";
-import {
-  type HttpOptions,
-  type Rejection,
-  SessionEnded,
-  TooLarge,
-  Unsent,
-  WrongTransport,
-} from "./http.ts";
+import type { HttpOptions } from "./http.ts";
+import { SessionEnded, TooLarge, Unsent, WrongTransport } from "./http_errors.ts";
 import { HttpSession, ownRequest } from "./http_session.ts";
 import { FAREWELL_MS, Outbox, persist } from "./outbox.ts";
+import type { Rejection } from "./rejection.ts";
 import { watchServer } from "./server_stream.ts";
 
 /** Calls wait this long for the server's own stream, so that what they cause has a way back. */
 const STREAM_HEAD_START_MS = 250;
 const PROBE_MS = 15_000;
-const MAX_TOOL_PAGES = 100;
 /** What recovery sends while it sets a session up. */
 const SETUP: readonly string[] = [Method.INITIALIZE, Method.SET_LEVEL, Method.SUBSCRIBE];
 /** The statuses with which a server of the older transport turns down a POST. */
@@ -204,18 +200,22 @@ class StreamableChannel implements Channel {
   /** Learns which arguments go in headers, for a client that called a tool without listing it. */
   async #listTools(call: RequestFrame, signal: AbortSignal): Promise<void> {
     const _meta = requiredMeta(call);
-    let cursor: unknown;
-    for (let page = 0; page < MAX_TOOL_PAGES && !signal.aborted; page++) {
-      const list = ownRequest("tools/list", { cursor, _meta });
-      cursor = undefined;
-      const exchange = new Exchange(this.#session, list, {
-        send: (frame) => frame.kind === "response" && (cursor = frame.message.result?.nextCursor),
-        ready: () => undefined,
-      });
-      signal.addEventListener("abort", () => exchange.abort());
-      await exchange.run().catch(() => {});
-      if (!cursor) return;
-    }
+    const pages = pagesOf((params) =>
+      this.#ask(ownRequest("tools/list", { ...params, _meta }), signal)
+    );
+    // An exchange learns from each page as it passes.
+    for await (const _ of pages) if (signal.aborted) return;
+  }
+
+  /** Makes a request of our own, outside the outbox. Resolves with nothing if it fails. */
+  async #ask(request: RequestFrame, signal: AbortSignal): Promise<ResponseFrame | undefined> {
+    let response: ResponseFrame | undefined;
+    const exchange = new Exchange(this.#session, request, {
+      send: (frame) => frame.kind === "response" && (response = frame),
+      ready: () => undefined,
+    });
+    await unlessAborted(exchange.run(), signal).catch(() => exchange.abort());
+    return response;
   }
 
   /** Opens the server's own stream. Resolves when the server has said whether it has one. */

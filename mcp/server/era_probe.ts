@@ -3,8 +3,8 @@
  * server would run a modern-looking call, with no handshake and none of that era's rules.
  */
 import { ErrorCode, type Fields, type ResponseFrame } from "../wire/frame.ts";
-import { settlesWithin } from "../wire/gate.ts";
 import { Meta, Method } from "../wire/protocol.ts";
+import { settlesWithin } from "../wire/wait.ts";
 import { MODERN_VERSION, UNSUPPORTED_VERSION } from "./modern_rules.ts";
 import type { ModernServer } from "./modern_server.ts";
 

@@ -3,14 +3,14 @@
  * on stdio never sees them. `Mcp-Param` headers depend on the tool's schema, so tools are listed.
  */
 import { errorFor, type Fields, type RequestFrame, type ResponseFrame } from "../wire/frame.ts";
-import { settlesWithin } from "../wire/gate.ts";
 import { HEADER_MISMATCH, ModernHeaders } from "../wire/headers.ts";
+import { pagesOf } from "../wire/lists.ts";
 import { modernVersion, requiredMeta } from "../wire/protocol.ts";
+import { settlesWithin } from "../wire/wait.ts";
 import type { ModernServer } from "./modern_server.ts";
 
-/** A server that will not list its tools in this time, or these pages, is judged by what is known. */
+/** A server that will not list its tools in this time is judged by what is known. */
 const LISTING_MS = 10_000;
-const MAX_PAGES = 1000;
 
 export class HeaderCheck {
   readonly #server: ModernServer;
@@ -53,11 +53,7 @@ export class HeaderCheck {
   }
 
   async #list(_meta: Fields["_meta"]): Promise<void> {
-    for (let page = 0, cursor: unknown; page < MAX_PAGES; page++) {
-      const response = await this.#server.ask("tools/list", { cursor, _meta });
-      this.learn(response);
-      cursor = response.message.result?.nextCursor;
-      if (typeof cursor !== "string") break;
-    }
+    const pages = pagesOf((params) => this.#server.ask("tools/list", { ...params, _meta }));
+    for await (const page of pages) this.learn(page);
   }
 }

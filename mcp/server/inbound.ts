@@ -1,6 +1,14 @@
 /** What an HTTP request must satisfy before any server sees it. */
-import { ErrorCode, errorFor, type Frame, MAX_FRAME_BYTES, OVER_LIMIT } from "../wire/frame.ts";
-import { oneLine, parseFrame } from "../wire/frame.ts";
+import { readingWeb, readWhole } from "../wire/bytes.ts";
+import {
+  ErrorCode,
+  errorFor,
+  MAX_FRAME_BYTES,
+  oneLine,
+  OVER_LIMIT,
+  parseFrame,
+} from "../wire/frame.ts";
+import type { Frame } from "../wire/frame.ts";
 import { EVENT_STREAM } from "../wire/headers.ts";
 import { JSON_TYPE, jsonResponse, refusal } from "./reply.ts";
 
@@ -41,14 +49,7 @@ async function readText(request: Request): Promise<string | undefined> {
   // The runtime holds a body to its declared length, unless a transfer coding overrides that.
   const length = headers.has("transfer-encoding") ? null : headers.get("content-length");
   if (length !== null) return Number(length) <= MAX_FRAME_BYTES ? request.text() : undefined;
-  let [text, size] = ["", 0];
-  const decoder = new TextDecoder();
-  const reader = request.body?.getReader();
-  for (let chunk; (chunk = (await reader?.read())?.value);) {
-    if ((size += chunk.length) > MAX_FRAME_BYTES) return void reader!.releaseLock();
-    text += decoder.decode(chunk, { stream: true });
-  }
-  return text + decoder.decode();
+  return await readWhole(readingWeb(request.body?.getReader()), MAX_FRAME_BYTES);
 }
 
 /** A media type without its parameters. */

@@ -1,10 +1,10 @@
 /** The one process that all modern requests share, started by the first and kept from then on. */
 import { type Connector, failureOf, type Sink } from "../wire/channel.ts";
-import { ErrorCode, errorFor, type Fields, request } from "../wire/frame.ts";
-import { type RequestFrame, type ResponseFrame, resultFor } from "../wire/frame.ts";
+import { ErrorCode, errorFor, request, resultFor } from "../wire/frame.ts";
+import type { Fields, RequestFrame, ResponseFrame } from "../wire/frame.ts";
 import { cancelledId, Meta } from "../wire/protocol.ts";
+import { MAX_TIMER_MS } from "../wire/wait.ts";
 import { SharedProcess } from "./shared_process.ts";
-import { MAX_TIMER_MS } from "../wire/gate.ts";
 
 /** Tasks and handles outlive their requests, so the process stays for as long as a timer can wait. */
 const LINGER_MS = MAX_TIMER_MS;

@@ -6,12 +6,25 @@
  * can have caused it.
  */
 import { Loss } from "../wire/channel.ts";
-import { ErrorCode, errorFor, type Frame, type Id, idSource, partsOf } from "../wire/frame.ts";
-import { request, resultFor, rewrite } from "../wire/frame.ts";
-import type { NotificationFrame, RequestFrame, ResponseFrame } from "../wire/frame.ts";
+import {
+  ErrorCode,
+  errorFor,
+  idSource,
+  partsOf,
+  request,
+  resultFor,
+  rewrite,
+} from "../wire/frame.ts";
+import type { Frame, Id, NotificationFrame, RequestFrame, ResponseFrame } from "../wire/frame.ts";
 import { sourceAt } from "../wire/json_text.ts";
-import { cancellation, cancelledId, Meta, Method } from "../wire/protocol.ts";
-import { modernVersion, subscriptionId } from "../wire/protocol.ts";
+import {
+  cancellation,
+  cancelledId,
+  Meta,
+  Method,
+  modernVersion,
+  subscriptionId,
+} from "../wire/protocol.ts";
 import { Ownership } from "./ownership.ts";
 import type { Seat } from "./seat.ts";
 import { SharedHandshake } from "./shared_handshake.ts";

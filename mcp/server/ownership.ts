@@ -1,7 +1,6 @@
 /** What outlives the call that made it, and so needs an owner: tasks and URL elicitations. */
-import { type Fields, type RequestFrame, type ResponseFrame, rewrite } from "../wire/frame.ts";
-import type { SingleFrame } from "../wire/frame.ts";
-import { elementsOf, sourceAt } from "../wire/json_text.ts";
+import type { Fields, RequestFrame, ResponseFrame, SingleFrame } from "../wire/frame.ts";
+import { keepItems } from "../wire/lists.ts";
 import { Meta, Method, modernVersion } from "../wire/protocol.ts";
 import type { Seat } from "./seat.ts";
 
@@ -53,11 +52,8 @@ export class Ownership {
     if (Array.isArray(required)) required.forEach((params) => this.asked(seat, params));
     if (request.method === "tasks/result") this.#end(request.message.params?.taskId);
     else if (request.method.startsWith("tasks/")) this.#noteStatus(result);
-    if (request.method !== "tasks/list" || !Array.isArray(result?.tasks)) return response;
-    const tasks: Fields[] = result.tasks;
-    const own = elementsOf(sourceAt(response.text, ["result", "tasks"])!)
-      .filter((_, index) => this.#tasks.get(tasks[index]?.taskId) === seat);
-    return rewrite(response, ["result", "tasks"], `[${own.join(",")}]`);
+    if (request.method !== "tasks/list") return response;
+    return keepItems(response, "tasks", (task) => this.#tasks.get(task?.taskId) === seat);
   }
 
   asked(seat: Seat, params: Fields | undefined): void {

@@ -1,7 +1,7 @@
 /** The answer to one HTTP request: plain JSON if a response is all there is to say, else SSE. */
 import type { Pressure, Sink } from "../wire/channel.ts";
-import { errorFor, type Frame, MAX_FRAME_BYTES, oneLine } from "../wire/frame.ts";
-import type { ResponseFrame } from "../wire/frame.ts";
+import { errorFor, MAX_FRAME_BYTES, oneLine } from "../wire/frame.ts";
+import type { Frame, ResponseFrame } from "../wire/frame.ts";
 import { Gate } from "../wire/gate.ts";
 import { EVENT_STREAM } from "../wire/headers.ts";
 import { LineWriter } from "../wire/line_writer.ts";

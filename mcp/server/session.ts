@@ -6,8 +6,8 @@
  * their order; with no call open, on the GET stream; and with neither, into the mailbox.
  */
 import { type Channel, deferred, failureOf, Loss, type Pressure } from "../wire/channel.ts";
-import { ErrorCode, errorFor, type Frame, type Id, partsOf } from "../wire/frame.ts";
-import type { NotificationFrame, RequestFrame, ResponseFrame } from "../wire/frame.ts";
+import { ErrorCode, errorFor, partsOf, requestsOf } from "../wire/frame.ts";
+import type { Frame, Id, NotificationFrame, RequestFrame, ResponseFrame } from "../wire/frame.ts";
 import { SESSION_HEADER } from "../wire/headers.ts";
 import { cancelledId, Method } from "../wire/protocol.ts";
 import { Mailbox } from "./mailbox.ts";
@@ -72,13 +72,12 @@ export class Session {
 
   post(request: Request, frame: Frame): Response | Promise<Response> {
     this.lastActive = performance.now();
-    const parts = partsOf(frame);
-    const requests = parts.filter((part) => part.kind === "request");
+    const requests = requestsOf(frame);
     const objection = this.#objection(frame, requests);
     if (objection) return objection;
     const reply = requests.length ? this.#open(request, frame, requests) : undefined;
     // A batch is taken apart, since few servers read one.
-    for (const part of parts) {
+    for (const part of partsOf(frame)) {
       if (part.kind === "response" && !this.#questions.delete(part.id)) continue;
       this.#channel.send(part);
       const cancelled = cancelledId(part);

@@ -1,15 +1,9 @@
 /** Runs a {@link Multiplexer} against a real server, from its start to the end of its linger. */
-import {
-  type Channel,
-  type Connector,
-  deferred,
-  Loss,
-  messageOf,
-  type Pressure,
-  type Receiver,
-} from "../wire/channel.ts";
+import { deferred, Loss, messageOf } from "../wire/channel.ts";
+import type { Channel, Connector, Pressure, Receiver } from "../wire/channel.ts";
 import type { Frame } from "../wire/frame.ts";
-import { Gate, settlesWithin } from "../wire/gate.ts";
+import { Gate } from "../wire/gate.ts";
+import { settlesWithin } from "../wire/wait.ts";
 import { Multiplexer } from "./multiplexer.ts";
 import { Seat } from "./seat.ts";
 import { CONTESTED, type Roots } from "./shared_roots.ts";

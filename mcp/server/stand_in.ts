@@ -1,7 +1,7 @@
 /** Plays a server from its catalog, until the client asks for something that only the server can do. */
 import { type Channel, deferred, Loss, type Pressure, type Receiver } from "../wire/channel.ts";
-import { type Frame, idSource, notification, request, resultFor, rewrite } from "../wire/frame.ts";
-import type { RequestFrame, ResponseFrame } from "../wire/frame.ts";
+import { idSource, notification, request, resultFor, rewrite } from "../wire/frame.ts";
+import type { Frame, RequestFrame, ResponseFrame } from "../wire/frame.ts";
 import {
   FEATURES,
   LISTS,
@@ -10,8 +10,9 @@ import {
   Meta,
   Method,
   modernVersion,
+  watchesOnlyLists,
 } from "../wire/protocol.ts";
-import { type ListenFilter, type ServerCapabilities, watchesOnlyLists } from "../wire/protocol.ts";
+import type { ListenFilter, ServerCapabilities } from "../wire/protocol.ts";
 import { Catalog, type CatalogStore, type Served } from "./catalog.ts";
 import { profileOf } from "./profile.ts";
 import { rootsKey } from "./roots.ts";

@@ -3,8 +3,8 @@
  * request can have changed that server, and lets the server go if it idles in that condition.
  */
 import { type Channel, Loss, type Pressure, type Receiver } from "../wire/channel.ts";
-import { type Fields, type Frame, type Id, notification, partsOf, request } from "../wire/frame.ts";
-import type { RequestFrame, ResponseFrame } from "../wire/frame.ts";
+import { notification, partsOf, request } from "../wire/frame.ts";
+import type { Fields, Frame, Id, RequestFrame, ResponseFrame } from "../wire/frame.ts";
 import {
   listChangedMethod,
   LISTS,
@@ -12,8 +12,9 @@ import {
   Method,
   modernVersion,
   requiredMeta,
+  watchesOnlyLists,
 } from "../wire/protocol.ts";
-import { type ServerCapabilities, watchesOnlyLists } from "../wire/protocol.ts";
+import type { ServerCapabilities } from "../wire/protocol.ts";
 import { Catalog, type CatalogStore, type Served, withoutId } from "./catalog.ts";
 import { profileOf } from "./profile.ts";
 import { rootsKey } from "./roots.ts";

@@ -1,8 +1,8 @@
 import { type Fields, type ResponseFrame, rewrite } from "../wire/frame.ts";
 import { sourceAt } from "../wire/json_text.ts";
+import { pagesOf } from "../wire/lists.ts";
 import { LISTS } from "../wire/protocol.ts";
 
-const MAX_PAGES = 200;
 const MAX_CHARACTERS = 32 * 1024 * 1024;
 
 /**
@@ -15,15 +15,13 @@ export async function wholeList(
 ): Promise<ResponseFrame | undefined> {
   const path = ["result", LISTS.get(method)!.member];
   const items: string[] = [];
-  let cursor: unknown;
-  for (let pages = 0, size = 0; pages < MAX_PAGES && size < MAX_CHARACTERS; pages++) {
-    const page = await ask({ cursor });
-    if (page.message.error) return pages === 0 ? page : undefined;
+  let size = 0;
+  for await (const page of pagesOf(ask)) {
+    if (page.message.error && items.length === 0) return page;
     const source = sourceAt(page.text, path);
-    if (source?.[0] !== "[") return undefined;
+    if (source?.[0] !== "[" || (size += source.length) > MAX_CHARACTERS) return undefined;
     items.push(source.slice(1, -1).trim());
-    size += source.length;
-    cursor = page.message.result?.nextCursor;
-    if (!cursor) return rewrite(page, path, `[${items.filter(Boolean).join(",")}]`);
+    if (page.message.result?.nextCursor) continue;
+    return rewrite(page, path, `[${items.filter(Boolean).join(",")}]`);
   }
 }

@@ -1,6 +1,6 @@
 /** The shape of every connection: frames in, frames out, backpressure, and a reason for closing. */
-import { ErrorCode, errorFor, type Frame, type Id, partsOf } from "./frame.ts";
-import type { RequestFrame, ResponseFrame } from "./frame.ts";
+import { ErrorCode, errorFor, requestsOf } from "./frame.ts";
+import type { Frame, Id, RequestFrame, ResponseFrame } from "./frame.ts";
 
 /** `undefined` while there is room, so the common case costs no promise. Never rejects. */
 export type Pressure = Promise<void> | undefined;
@@ -60,9 +60,9 @@ export class Loss extends Error {
 
   constructor(message: string, options: LossOptions = {}) {
     super(message, options);
-    const frames = options.unsent === true ? undefined : (options.unsent || []).flatMap(partsOf);
-    this.#unsent = !frames ||
-      new Set(frames.flatMap((part) => part.kind === "request" ? [part.id] : []));
+    const { unsent } = options;
+    this.#unsent = unsent === true ||
+      new Set((unsent || []).flatMap(requestsOf).map(({ id }) => id));
     this.next = options.next;
     this.retryAfterMs = options.retryAfterMs ?? 0;
   }

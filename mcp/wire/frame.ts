@@ -108,6 +108,10 @@ export function partsOf(frame: Frame): readonly SingleFrame[] {
   return frame.kind === "batch" ? frame.parts : [frame];
 }
 
+export function requestsOf(frame: Frame): RequestFrame[] {
+  return partsOf(frame).filter((part) => part.kind === "request");
+}
+
 export function isId(value: unknown): value is Id {
   return typeof value === "string" || typeof value === "number";
 }

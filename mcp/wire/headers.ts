@@ -1,8 +1,7 @@
 /** MCP's HTTP headers. In most, a modern request repeats parts of its body for gateways to route by. */
 import { decodeBase64, encodeBase64 } from "@std/encoding/base64";
-import { type RequestFrame, type ResponseFrame, rewrite } from "./frame.ts";
-import type { NotificationFrame } from "./frame.ts";
-import { elementsOf, type Path, sourceAt } from "./json_text.ts";
+import type { NotificationFrame, RequestFrame, ResponseFrame } from "./frame.ts";
+import { keepItems } from "./lists.ts";
 
 export const SESSION_HEADER = "mcp-session-id";
 export const VERSION_HEADER = "mcp-protocol-version";
@@ -16,7 +15,6 @@ const TOKEN = /^[\w!#$%&'*+.^`|~-]+$/;
 const MIRRORED_TYPES: readonly unknown[] = ["string", "integer", "boolean"];
 /** Keywords whose values are data, where a member named like the annotation is not one. */
 const DATA_KEYWORDS = ["const", "default", "enum", "examples"];
-const TOOLS: Path = ["result", "tools"];
 const WRAPPED = /^=\?base64\?(.*)\?=$/;
 const BASE64 = /^[A-Za-z\d+/]*={0,2}$/;
 
@@ -33,11 +31,6 @@ const NAMED_BY: ReadonlyMap<string, string> = new Map([
 
 /** Header names in lower case, each with the path of the argument that it mirrors. */
 type Mirrors = Map<string, readonly string[]>;
-
-export interface Tool {
-  readonly name?: unknown;
-  readonly inputSchema?: unknown;
-}
 
 export class ModernHeaders {
   readonly #tools = new Map<unknown, Mirrors>();
@@ -63,7 +56,7 @@ export class ModernHeaders {
 
   /** Learns from an answer to `tools/list`, and returns it without tools that cannot be called. */
   learn(response: ResponseFrame): ResponseFrame {
-    return keepTools(response, (tool) => {
+    return keepItems(response, "tools", (tool) => {
       const mirrors: Mirrors = new Map();
       const valid = collect(tool?.inputSchema, mirrors);
       if (valid && mirrors.size) this.#tools.set(tool?.name, mirrors);
@@ -84,18 +77,6 @@ export class ModernHeaders {
     }
     return values;
   }
-}
-
-/** An answer to `tools/list` with only the tools that `wanted` picks, each as it was written. */
-export function keepTools(
-  response: ResponseFrame,
-  wanted: (tool: Tool | null) => boolean,
-): ResponseFrame {
-  const tools = response.message.result?.tools;
-  const verdicts = Array.isArray(tools) ? tools.map(wanted) : [];
-  if (!verdicts.includes(false)) return response;
-  const kept = elementsOf(sourceAt(response.text, TOOLS)!).filter((_, index) => verdicts[index]);
-  return rewrite(response, TOOLS, `[${kept.join(",")}]`);
 }
 
 /** Returns whether all annotations are valid. A path is null once it has left `properties`. */

@@ -1,14 +1,8 @@
 /** Newline-delimited framing, inbound: linear in the input, whatever the chunking. */
+import type { Read } from "./bytes.ts";
 import type { Pressure, Sink } from "./channel.ts";
-import {
-  ErrorCode,
-  errorFor,
-  type Frame,
-  type Malformed,
-  MAX_FRAME_BYTES,
-  OVER_LIMIT,
-  parseFrame,
-} from "./frame.ts";
+import { ErrorCode, errorFor, MAX_FRAME_BYTES, OVER_LIMIT, parseFrame } from "./frame.ts";
+import type { Frame, Malformed } from "./frame.ts";
 import { Outline } from "./outline.ts";
 
 const NEWLINE = 0x0a;
@@ -16,9 +10,6 @@ const BOM = 0xfeff;
 // The mark is dropped line by line, so that the result does not depend on where chunks end.
 const DECODING = { ignoreBOM: true };
 const decoder = new TextDecoder("utf-8", DECODING);
-
-/** Resolves to the next bytes, or null at the end. The bytes are valid until the next call. */
-export type Read = () => Promise<Uint8Array | null>;
 
 export interface LineSink {
   /** A line that is not empty, without its line ending. */

@@ -1,4 +1,5 @@
 /** Newline-delimited framing, outbound: ordered, with one write for all that is waiting. */
+import type { Write } from "./bytes.ts";
 import type { Pressure } from "./channel.ts";
 import { Gate } from "./gate.ts";
 
@@ -7,9 +8,6 @@ const HIGH_WATER = 256 * 1024;
 /** Characters in one write. Buffers of this size are recycled, where larger ones are mapped afresh. */
 const PIECE = 64 * 1024;
 const encoder = new TextEncoder();
-
-/** Writes all of `bytes`, or rejects. */
-export type Write = (bytes: Uint8Array) => Promise<void>;
 
 export class LineWriter<Line extends { readonly text: string }> {
   readonly #write: Write;

@@ -1,6 +1,6 @@
 /** The MCP vocabulary that Holdfast routes by. "Legacy" has `initialize`; "modern" has none. */
-import { type Fields, type Frame, type Id, isId, notification } from "./frame.ts";
-import type { NotificationFrame, RequestFrame, SingleFrame } from "./frame.ts";
+import { isId, notification } from "./frame.ts";
+import type { Fields, Frame, Id, NotificationFrame, RequestFrame, SingleFrame } from "./frame.ts";
 
 export const Method = {
   INITIALIZE: "initialize",

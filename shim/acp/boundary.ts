@@ -1,8 +1,8 @@
 /** What an agent on another machine may do to this one, and where its sessions are. */
 import { fieldsOf, mapParts, withMember } from "../../acp/frames.ts";
 import { Method } from "../../acp/protocol.ts";
-import { ErrorCode, errorFor, type Frame, rewrite, toFrame } from "../../mcp/wire/frame.ts";
-import type { RequestFrame, ResponseFrame, SingleFrame } from "../../mcp/wire/frame.ts";
+import { ErrorCode, errorFor, rewrite, toFrame } from "../../mcp/wire/frame.ts";
+import type { Frame, RequestFrame, ResponseFrame, SingleFrame } from "../../mcp/wire/frame.ts";
 import { elementsOf } from "../../mcp/wire/json_text.ts";
 
 const CAPABILITIES = ["params", "clientCapabilities"];

@@ -6,9 +6,9 @@ import { ResilientConnection } from "../../acp/resilient_connection.ts";
 import type { ConnectionState } from "../../acp/state.ts";
 import type { Stdio } from "../../mcp/client/pump.ts";
 import type { Frame } from "../../mcp/wire/frame.ts";
-import { settlesWithin } from "../../mcp/wire/gate.ts";
 import { frameSink, readLines } from "../../mcp/wire/line_reader.ts";
 import { LineWriter } from "../../mcp/wire/line_writer.ts";
+import { settlesWithin } from "../../mcp/wire/wait.ts";
 import type { Boundary } from "./boundary.ts";
 
 /** The end of stdin tells an agent to quit. It gets this long to answer what is open. */

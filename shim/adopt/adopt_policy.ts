@@ -4,9 +4,9 @@ import type { Adoption } from "./backup.ts";
 import { asHoldfast, type Fronted, mcpRemoteLauncher, type Words } from "./command_line.ts";
 import { spell, spellingOf } from "./edit.ts";
 import { valueAt } from "./entries.ts";
+import { remoteObstacle } from "./mcp_remote.ts";
 import type { Policy, Rewrite, Subject } from "./plan.ts";
 import { isAdopted } from "./release_policy.ts";
-import { remoteObstacle } from "./mcp_remote.ts";
 
 const MODES = ["--lazy", "--share"];
 const OBEYED_BY_DENO = /(?<!\S)((-r|--require)(?=\s)|--inspect(-brk|-wait)?(?![^\s=]))/;

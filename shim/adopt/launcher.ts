@@ -1,7 +1,7 @@
 /** The words that start this copy of Holdfast from a desktop app, which has no useful PATH. */
-import { basename, DELIMITER, isAbsolute, join } from "../path.ts";
 import { attempt } from "../files.ts";
 import { localPath } from "../link/version.ts";
+import { basename, DELIMITER, isAbsolute, join } from "../path.ts";
 import { selfCommand } from "../process/self.ts";
 
 export function currentLauncher(): string[] {

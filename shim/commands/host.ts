@@ -1,5 +1,5 @@
-import { resolve } from "../path.ts";
 import { attempt } from "../files.ts";
+import { resolve } from "../path.ts";
 import { HOLDFAST } from "../program.ts";
 import { runShim } from "../run_shim.ts";
 import { parseFlags, parsePort, UsageError } from "./flags.ts";

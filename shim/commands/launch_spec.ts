@@ -1,5 +1,5 @@
-import { resolve } from "../path.ts";
 import type { LaunchSpec } from "../link/calls.ts";
+import { resolve } from "../path.ts";
 import { UsageError } from "./flags.ts";
 
 /** The command after `--`, to be run as this process would run it. */

@@ -1,11 +1,11 @@
 /** The service of an author's daemon: their own server, behind the Streamable HTTP endpoint. */
-import { join } from "../path.ts";
 import { McpHandler } from "../../mcp/server/handler.ts";
 import { randomHex } from "../../mcp/wire/digest.ts";
 import type { AppOptions, DaemonContext, ModernHandler } from "../app.ts";
 import { makePrivateFolder } from "../files.ts";
 import { type Forfeit, type LeaseEvent, TURN_HEADER } from "../link/calls.ts";
 import type { Link } from "../link/link.ts";
+import { join } from "../path.ts";
 import { sdkChannel } from "./sdk_channel.ts";
 import type { Service, ServiceContext } from "./service.ts";
 import { Turns } from "./turns.ts";

@@ -2,10 +2,10 @@
  * Catalogs on disk: a folder for each launch spec, a file for each answer, both named by hashes.
  * They are only a cache, so an entry that is expired, damaged or of another format is a miss.
  */
-import { join, resolve } from "../path.ts";
 import type { CatalogStore } from "../../mcp/server/catalog.ts";
 import { attempt, makePrivateFolder, namesIn, removeIfPresent, writeAtomically } from "../files.ts";
 import type { Hosting } from "../link/calls.ts";
+import { join, resolve } from "../path.ts";
 import { locate } from "../process/lookup.ts";
 import { identityOf } from "./launch_identity.ts";
 

@@ -1,4 +1,4 @@
-import type { RecoveryPolicy } from "../../mcp/client/recovery.ts";
+import type { RecoveryPolicy } from "../../mcp/client/retry_schedule.ts";
 
 /** A server that has never answered fails its first request; one that has is restarted for ever. */
 export const CHILD_POLICY: RecoveryPolicy = {

@@ -1,7 +1,7 @@
 /** The daemon's Streamable HTTP endpoint: on a free port of its own, and on any that shims pin. */
 import { messageOf } from "../../mcp/wire/channel.ts";
-import { settlesWithin } from "../../mcp/wire/gate.ts";
 import { guard } from "../../mcp/wire/guard.ts";
+import { settlesWithin } from "../../mcp/wire/wait.ts";
 import { Refusal } from "../link/calls.ts";
 import { LOOPBACK } from "../link/handshake.ts";
 

@@ -2,8 +2,8 @@
 import { type Channel, messageOf } from "../../mcp/wire/channel.ts";
 import { randomHex } from "../../mcp/wire/digest.ts";
 import { partsOf } from "../../mcp/wire/frame.ts";
-import { settlesWithin } from "../../mcp/wire/gate.ts";
 import { mayLeaveState } from "../../mcp/wire/protocol.ts";
+import { settlesWithin } from "../../mcp/wire/wait.ts";
 import type { LaunchSpec, ServerStatus } from "../link/calls.ts";
 import { type ChildChannel, startChild } from "../process/child_channel.ts";
 import type { Reaper } from "../process/reaper.ts";

@@ -3,7 +3,7 @@
  * looking at it, so no message can be missed and a successor may die at any point.
  */
 import { delay } from "@std/async/delay";
-import { settlesWithin } from "../../mcp/wire/gate.ts";
+import { settlesWithin } from "../../mcp/wire/wait.ts";
 import { attempt } from "../files.ts";
 import { Refusal } from "../link/calls.ts";
 import { dial } from "../link/handshake.ts";

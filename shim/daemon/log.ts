@@ -1,6 +1,6 @@
 /** Size-capped log files. Logging never throws: a full disk must not take a server down. */
-import { join } from "../path.ts";
 import { attempt, makePrivateFolder, namesIn, removeIfPresent } from "../files.ts";
+import { join } from "../path.ts";
 
 /** A log holds this much, and as much again in its `.1` file. */
 const MAX_LOG_BYTES = 1024 * 1024;

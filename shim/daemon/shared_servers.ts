@@ -2,13 +2,8 @@
 import { type Profile, profileOf, sameProfile } from "../../mcp/server/profile.ts";
 import { SharedProcess } from "../../mcp/server/shared_process.ts";
 import type { Roots } from "../../mcp/server/shared_roots.ts";
-import {
-  type Channel,
-  type Connector,
-  deferred,
-  Loss,
-  type Receiver,
-} from "../../mcp/wire/channel.ts";
+import { deferred, Loss } from "../../mcp/wire/channel.ts";
+import type { Channel, Connector, Receiver } from "../../mcp/wire/channel.ts";
 import { partsOf } from "../../mcp/wire/frame.ts";
 import { Method } from "../../mcp/wire/protocol.ts";
 import type { LaunchSpec, ServerStatus } from "../link/calls.ts";

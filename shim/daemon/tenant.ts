@@ -1,8 +1,9 @@
 /** The daemon's side of one shim's lease: its link, joined to its server through recovery. */
-import { Recovery, type RecoveryPolicy } from "../../mcp/client/recovery.ts";
+import { Recovery } from "../../mcp/client/recovery.ts";
+import type { RecoveryPolicy } from "../../mcp/client/retry_schedule.ts";
 import type { Connector } from "../../mcp/wire/channel.ts";
 import { MAX_FRAME_BYTES } from "../../mcp/wire/frame.ts";
-import { settlesWithin } from "../../mcp/wire/gate.ts";
+import { settlesWithin } from "../../mcp/wire/wait.ts";
 import type { LeaseEvent } from "../link/calls.ts";
 import type { Link } from "../link/link.ts";
 

@@ -9,7 +9,6 @@
  */
 import { messageOf } from "../../mcp/wire/channel.ts";
 import { hmac, randomHex } from "../../mcp/wire/digest.ts";
-
 import { sameSecret } from "../../mcp/wire/guard.ts";
 import { type Calls, Refusal } from "./calls.ts";
 import { Link } from "./link.ts";

@@ -4,9 +4,10 @@
  */
 import type { Pressure, Sink } from "../../mcp/wire/channel.ts";
 import { type Frame, MAX_FRAME_BYTES } from "../../mcp/wire/frame.ts";
-import { Gate, settlesWithin } from "../../mcp/wire/gate.ts";
+import { Gate } from "../../mcp/wire/gate.ts";
 import { frameSink, type LineSink, readLines } from "../../mcp/wire/line_reader.ts";
 import { LineWriter } from "../../mcp/wire/line_writer.ts";
+import { settlesWithin } from "../../mcp/wire/wait.ts";
 import { attempt } from "../files.ts";
 import { reading, writing } from "../io.ts";
 

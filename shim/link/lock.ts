@@ -2,8 +2,8 @@
  * Kernel file locks, which a process gives up however it dies. A lock file is never unlinked: a
  * second process could then lock a new file of the same name.
  */
-import { join } from "../path.ts";
 import { attempt } from "../files.ts";
+import { join } from "../path.ts";
 
 export class Lock {
   readonly #path: string;

@@ -3,8 +3,8 @@
  * `daemons/<pid>.json` names each daemon that has led, so that commands reach superseded ones too.
  * A record is a hint: the handshake decides who is there.
  */
-import { join } from "../path.ts";
 import { attempt, makePrivateFolder, namesIn, removeIfPresent, writeAtomically } from "../files.ts";
+import { join } from "../path.ts";
 
 const FORMAT = 1;
 

@@ -1,7 +1,9 @@
 /** One account's requests to its authorization server, each a call to the SDK. */
 import * as sdk from "@modelcontextprotocol/client";
-import { explain, isFinalStatus, readBody, Rejection } from "../../mcp/client/http.ts";
+import { readBody } from "../../mcp/client/http_body.ts";
+import { explain } from "../../mcp/client/http_errors.ts";
 import { insecurity } from "../../mcp/client/redirects.ts";
+import { isFinalStatus, Rejection } from "../../mcp/client/rejection.ts";
 import { withUserHeaders } from "../remote/headers.ts";
 import { networkHttp } from "../remote/network.ts";
 import type { Account } from "./protocol.ts";

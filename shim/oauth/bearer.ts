@@ -1,8 +1,9 @@
 /** Adds an OAuth token to each request, and gets another when the server turns it down. */
-import { unlessAborted } from "../../mcp/client/deadline.ts";
-import { type Http, type HttpRequest, withBody, withHeaders } from "../../mcp/client/http.ts";
-import { quoteOf, readBrief } from "../../mcp/client/http.ts";
+import { type Http, type HttpRequest, withHeaders } from "../../mcp/client/http.ts";
+import { readBrief, withBody } from "../../mcp/client/http_body.ts";
+import { quoteOf } from "../../mcp/client/rejection.ts";
 import { messageOf } from "../../mcp/wire/channel.ts";
+import { unlessAborted } from "../../mcp/wire/wait.ts";
 import type { Account, Token, TokenRequest } from "./protocol.ts";
 import { hasTokens } from "./store.ts";
 

@@ -2,8 +2,8 @@
 import { createHash } from "node:crypto";
 import { messageOf } from "../../mcp/wire/channel.ts";
 import { randomHex } from "../../mcp/wire/digest.ts";
-import { settlesWithin } from "../../mcp/wire/gate.ts";
 import { guard, sameSecret } from "../../mcp/wire/guard.ts";
+import { settlesWithin } from "../../mcp/wire/wait.ts";
 import { attempt } from "../files.ts";
 import type { Account } from "./protocol.ts";
 

@@ -1,4 +1,5 @@
-import { explain, POST_HEADERS } from "../../mcp/client/http.ts";
+import { POST_HEADERS } from "../../mcp/client/http.ts";
+import { explain } from "../../mcp/client/http_errors.ts";
 import { ownRequest } from "../../mcp/client/http_session.ts";
 import { Method } from "../../mcp/wire/protocol.ts";
 import { remoteHttp } from "../remote/client.ts";

@@ -1,16 +1,12 @@
 /** A stdio server or agent as a channel. Closing the channel ends the process's whole tree. */
 import { delay } from "@std/async/delay";
-import {
-  type Channel,
-  Loss,
-  messageOf,
-  type Pressure,
-  type Receiver,
-} from "../../mcp/wire/channel.ts";
+import { Loss, messageOf } from "../../mcp/wire/channel.ts";
+import type { Channel, Pressure, Receiver } from "../../mcp/wire/channel.ts";
 import type { Frame } from "../../mcp/wire/frame.ts";
-import { Gate, settlesWithin } from "../../mcp/wire/gate.ts";
+import { Gate } from "../../mcp/wire/gate.ts";
 import { frameSink, readLines } from "../../mcp/wire/line_reader.ts";
 import { LineWriter } from "../../mcp/wire/line_writer.ts";
+import { settlesWithin } from "../../mcp/wire/wait.ts";
 import { readText, streamReader } from "../io.ts";
 import type { LaunchSpec } from "../link/calls.ts";
 import { ExitReport } from "./exit_report.ts";

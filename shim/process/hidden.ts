@@ -3,6 +3,7 @@
  * `Deno.Command` cannot prevent that; `node:child_process` can.
  */
 import type { Readable, Writable } from "node:stream";
+import { writingNode } from "../../mcp/wire/bytes.ts";
 
 /** The part of a `Deno.ChildProcess` with three pipes that we use. */
 export interface PipedProcess {
@@ -62,12 +63,5 @@ function byteStream(source: Readable): PipedProcess["stdout"] {
 }
 
 function sink(target: Writable): PipedProcess["stdin"] {
-  target.on("error", () => {});
-  return new WritableStream({
-    write: (bytes) =>
-      new Promise((resolve, reject) =>
-        target.write(bytes, (error) => error ? reject(error) : resolve())
-      ),
-    close: () => void target.end(),
-  });
+  return new WritableStream({ write: writingNode(target), close: () => void target.end() });
 }

@@ -1,5 +1,5 @@
 /** An editor started from a desktop has a bare PATH; the user's own is known to their login shell. */
-import { settlesWithin } from "../../mcp/wire/gate.ts";
+import { settlesWithin } from "../../mcp/wire/wait.ts";
 import { attempt } from "../files.ts";
 import { readText, streamReader } from "../io.ts";
 import { killTree } from "./group.ts";

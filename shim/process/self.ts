@@ -1,6 +1,6 @@
 /** Starts this same program in another role: from source, a bundle or a compiled binary. */
-import { DELIMITER } from "../path.ts";
 import { BUNDLED } from "../build.ts";
+import { DELIMITER } from "../path.ts";
 
 /** A relay allocates fast and keeps nothing, so a small young generation saves tens of MiB. */
 export const V8_FLAGS = "--max-semi-space-size=1";

@@ -1,8 +1,9 @@
 /** Puts together the HTTP client and the connector that a command line asks for. */
 import type { Http } from "../../mcp/client/http.ts";
 import { followRedirects } from "../../mcp/client/redirects.ts";
-import { intercept, remote } from "../../mcp/client/remote.ts";
+import { remote } from "../../mcp/client/remote.ts";
 import { type Connector, type Loss, messageOf } from "../../mcp/wire/channel.ts";
+import { intercept } from "../../mcp/wire/intercept.ts";
 import { withBearer } from "../oauth/bearer.ts";
 import { withCookies } from "./cookies.ts";
 import { withUserHeaders } from "./headers.ts";

@@ -1,7 +1,8 @@
 /** One HTTP/1.1 connection, carrying one request at a time. */
 import { concat } from "@std/bytes/concat";
 import { HTTPParser } from "http-parser-js";
-import { type HttpRequest, type HttpResponse, Unsent } from "../../mcp/client/http.ts";
+import type { HttpRequest, HttpResponse } from "../../mcp/client/http.ts";
+import { Unsent } from "../../mcp/client/http_errors.ts";
 import { messageOf } from "../../mcp/wire/channel.ts";
 import { VERSION } from "../build.ts";
 import { attempt } from "../files.ts";

@@ -3,13 +3,8 @@
  * request has left, never sends one twice, and ignores the proxy variables.
  */
 import { encodeBase64 } from "@std/encoding/base64";
-import {
-  type Http,
-  type HttpResponse,
-  isEventStream,
-  isSuccess,
-  Unsent,
-} from "../../mcp/client/http.ts";
+import { type Http, type HttpResponse, isEventStream, isSuccess } from "../../mcp/client/http.ts";
+import { Unsent } from "../../mcp/client/http_errors.ts";
 import { messageOf } from "../../mcp/wire/channel.ts";
 import { MAX_FRAME_BYTES } from "../../mcp/wire/frame.ts";
 import { attempt } from "../files.ts";

@@ -1,7 +1,9 @@
 /** The user's own headers: from flags, from a file, and from a command. */
-import { type Http, Unsent, withHeaders } from "../../mcp/client/http.ts";
+import { type Http, withHeaders } from "../../mcp/client/http.ts";
+import { Unsent } from "../../mcp/client/http_errors.ts";
+import { readingWeb, readWhole } from "../../mcp/wire/bytes.ts";
 import { messageOf } from "../../mcp/wire/channel.ts";
-import { settlesWithin } from "../../mcp/wire/gate.ts";
+import { settlesWithin } from "../../mcp/wire/wait.ts";
 import { UsageError } from "../commands/flags.ts";
 import { attempt } from "../files.ts";
 import { killTree } from "../process/group.ts";
@@ -17,7 +19,7 @@ export interface HeaderCommand {
 const HEADER = /^([\w!#$%&'*+.^`|~-]+)[ \t]*:([^\0\r\n]*)$/;
 /** These describe the message itself. */
 const FRAMING = /^(content-length|transfer-encoding|accept-encoding|connection)$/i;
-const MAX_OUTPUT_CHARACTERS = 1024 * 1024;
+const MAX_OUTPUT_BYTES = 1024 * 1024;
 
 /** Reads `Name: value`. `source` names it in an error, which never quotes it: it may be a secret. */
 export function parseHeader(text: string, source: string): [string, string] {
@@ -96,10 +98,8 @@ async function runCommand({ line, timeoutMs }: HeaderCommand, url: URL): Promise
 }
 
 async function readOutput(child: Deno.ChildProcess): Promise<string> {
-  let text = "";
-  for await (const chunk of child.stdout.pipeThrough(new TextDecoderStream())) {
-    if ((text += chunk).length > MAX_OUTPUT_CHARACTERS) throw new Error("it printed over 1 MiB");
-  }
+  const text = await readWhole(readingWeb(child.stdout.getReader()), MAX_OUTPUT_BYTES);
+  if (text === undefined) throw new Error("it printed over 1 MiB");
   const { success, code } = await child.status;
   if (!success) throw new Error(`it exited with status ${code}`);
   return text;

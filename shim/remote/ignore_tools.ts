@@ -1,8 +1,8 @@
 /** Hides tools from lists, and refuses calls to them. */
-import { keepTools } from "../../mcp/wire/headers.ts";
-import { intercept } from "../../mcp/client/remote.ts";
 import { type Connector, deferred } from "../../mcp/wire/channel.ts";
 import { ErrorCode, errorFor, type Frame, type Id, partsOf } from "../../mcp/wire/frame.ts";
+import { intercept } from "../../mcp/wire/intercept.ts";
+import { keepItems } from "../../mcp/wire/lists.ts";
 
 /** A pattern matches a whole name in any case, and `*` stands for anything. */
 export function ignoreTools(connector: Connector, patterns: readonly string[]): Connector {
@@ -33,7 +33,7 @@ export function ignoreTools(connector: Connector, patterns: readonly string[]): 
         return frame.parts.forEach(receive);
       }
       if (frame.kind !== "response" || !lists.delete(frame.id)) return receiver.send(frame);
-      receiver.send(keepTools(frame, (tool) => !ignored.test(String(tool?.name))));
+      receiver.send(keepItems(frame, "tools", (tool) => !ignored.test(String(tool?.name))));
     }
 
     return { send, receiver: { send: receive } };

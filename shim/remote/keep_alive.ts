@@ -1,8 +1,8 @@
 /** Pings a legacy server, so that neither it nor a gateway drops an idle session. */
 import { ownId } from "../../mcp/client/http_session.ts";
-import { intercept } from "../../mcp/client/remote.ts";
 import type { Connector } from "../../mcp/wire/channel.ts";
 import { type Id, request } from "../../mcp/wire/frame.ts";
+import { intercept } from "../../mcp/wire/intercept.ts";
 import { cancellation, Method } from "../../mcp/wire/protocol.ts";
 
 /** The intervals that a ping has for its answer. */

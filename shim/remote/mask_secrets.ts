@@ -1,5 +1,6 @@
 /** Servers quote a bad key or URL in their refusals, and those end up in logs and bug reports. */
-import { type Http, readBrief, withBody } from "../../mcp/client/http.ts";
+import type { Http } from "../../mcp/client/http.ts";
+import { readBrief, withBody } from "../../mcp/client/http_body.ts";
 
 /** A shorter value is no secret, and may well be an ordinary word of the message. */
 const MIN_SECRET_CHARACTERS = 8;

@@ -1,17 +1,14 @@
 /** Reads the command line of `holdfast <url>`, which is that of mcp-remote. */
 import { insecurity } from "../../mcp/client/redirects.ts";
-import {
-  DEFAULT_HANDSHAKE_MS,
-  STRATEGIES,
-  type TransportStrategy,
-} from "../../mcp/client/remote.ts";
+import { DEFAULT_HANDSHAKE_MS, STRATEGIES } from "../../mcp/client/remote.ts";
+import type { TransportStrategy } from "../../mcp/client/remote.ts";
 import { messageOf } from "../../mcp/wire/channel.ts";
 import { type Flags, parseFlags, parseInteger, UsageError } from "../commands/flags.ts";
 import type { Account } from "../oauth/protocol.ts";
 import { basicAuthorization } from "./direct_http.ts";
 import { REMOTE_FLAGS } from "./flags.ts";
-import { type HeaderCommand, type HeaderSet, parseHeader } from "./headers.ts";
-import { parseHeaderLines, parseObject } from "./headers.ts";
+import { parseHeader, parseHeaderLines, parseObject } from "./headers.ts";
+import type { HeaderCommand, HeaderSet } from "./headers.ts";
 import { type Network, networkVariables } from "./network.ts";
 
 type RemoteFlags = Flags<typeof REMOTE_FLAGS>;

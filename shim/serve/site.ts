@@ -4,7 +4,7 @@ import { Recovery } from "../../mcp/client/recovery.ts";
 import { McpHandler, type McpHandlerOptions } from "../../mcp/server/handler.ts";
 import { ModernGateway } from "../../mcp/server/modern_gateway.ts";
 import type { Channel } from "../../mcp/wire/channel.ts";
-import { settlesWithin } from "../../mcp/wire/gate.ts";
+import { settlesWithin } from "../../mcp/wire/wait.ts";
 import { CHILD_POLICY } from "../daemon/child_policy.ts";
 import { HostedServer, type Premises } from "../daemon/hosted_server.ts";
 import type { Listener, Site } from "../listener.ts";

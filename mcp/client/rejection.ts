@@ -1,0 +1,82 @@
+/** What a server's refusal says, and what it means for the request. */
+import { ErrorCode, errorFor, idSource, oneLine, rewrite } from "../wire/frame.ts";
+import type { RequestFrame, ResponseFrame } from "../wire/frame.ts";
+import type { HttpResponse } from "./http.ts";
+import { frameOf, readBrief } from "./http_body.ts";
+import { Unsent } from "./http_errors.ts";
+
+const MAX_QUOTE_CHARACTERS = 400;
+
+/** Whether an attempt that met this status would meet it again. */
+export function isFinalStatus(status: number): boolean {
+  return status >= 300 && status < 500 && ![408, 425, 429].includes(status);
+}
+
+/** What the body of a refusal has to tell a user. A page has nothing. */
+export function quoteOf(body: string): string {
+  const frame = frameOf(body);
+  const words = frame?.kind === "response" ? frame.message.error?.message : undefined;
+  return String(words ?? (/^\s*</.test(body) ? "" : oneLine(body))).slice(0, MAX_QUOTE_CHARACTERS);
+}
+
+/** A response that is not a success. */
+export class Rejection {
+  readonly status: number;
+  readonly message: string;
+  /** The JSON-RPC error in the body, if it holds one. */
+  readonly error?: ResponseFrame;
+  readonly retryAfterMs?: number;
+
+  private constructor({ url, status, headers }: HttpResponse, body: string) {
+    const frame = frameOf(body);
+    if (frame?.kind === "response" && frame.message.error) this.error = frame;
+    const quote = quoteOf(body);
+    this.status = status;
+    this.message = `${url.host} answered HTTP ${status}` + (quote && `: ${quote}`);
+    this.retryAfterMs = parseRetryAfter(headers.get("retry-after"));
+  }
+
+  static async read(response: HttpResponse): Promise<Rejection> {
+    return new Rejection(response, await readBrief(response));
+  }
+
+  get code(): number | undefined {
+    return this.error?.message.error?.code;
+  }
+
+  /** Whether the server put the request off. A bare 503 may come from a gateway that passed it on. */
+  get postponed(): boolean {
+    return this.status === 503 ? this.retryAfterMs !== undefined : [425, 429].includes(this.status);
+  }
+
+  /** Unless it was postponed. Timeout middleware answers 408 for a handler that is slow, too. */
+  get mayHaveRun(): boolean {
+    return this.status >= 500 || this.status === 408;
+  }
+
+  /** As the failure of a request that is known not to have run, or that is harmless to repeat. */
+  toUnsent(): Unsent {
+    const next = isFinalStatus(this.status) ? "refuse" : undefined;
+    return new Unsent(this.message, { next, retryAfterMs: this.retryAfterMs });
+  }
+
+  /** As the answer to `request`, in the server's own words if it gave a JSON-RPC error. */
+  answer(request: RequestFrame): ResponseFrame {
+    return this.error
+      ? addressedTo(request, this.error)
+      : errorFor(request, ErrorCode.UNAVAILABLE, this.message);
+  }
+}
+
+/** An error that may name no request, as the answer to `request`. */
+export function addressedTo(request: RequestFrame, error: ResponseFrame): ResponseFrame {
+  if (error.message.id !== undefined) return rewrite(error, ["id"], idSource(request));
+  const { code, message, data } = error.message.error!;
+  return errorFor(request, code, message, data);
+}
+
+function parseRetryAfter(value: string | null): number | undefined {
+  if (!value) return undefined;
+  const ms = /^[\d.]+$/.test(value) ? Number(value) * 1000 : Date.parse(value) - Date.now();
+  return Number.isNaN(ms) ? undefined : Math.max(0, ms);
+}

@@ -1,0 +1,46 @@
+/** Sources and sinks of bytes, as functions: a web stream costs more than all else on a hop. */
+
+/** Resolves to the next bytes, or null at the end. The bytes are valid until the next call. */
+export type Read = () => Promise<Uint8Array | null>;
+
+/** Writes all of `bytes`, or rejects. */
+export type Write = (bytes: Uint8Array) => Promise<void>;
+
+/** The part of a Node stream that writing takes. */
+export interface NodeWritable {
+  write(bytes: Uint8Array, done: (error?: Error | null) => void): unknown;
+  on(event: "error", listener: () => void): unknown;
+}
+
+export function readingWeb(reader: ReadableStreamDefaultReader<Uint8Array> | undefined): Read {
+  return async () => (await reader?.read())?.value ?? null;
+}
+
+export function writingNode(stream: NodeWritable): Write {
+  // A failed write reaches its callback as well, and without a listener it ends the process.
+  stream.on("error", () => {});
+  return (bytes) =>
+    new Promise((resolve, reject) =>
+      stream.write(bytes, (error) => error ? reject(error) : resolve())
+    );
+}
+
+/**
+ * Decodes chunk by chunk, and is called without one at the end. Streaming is slow, so it is used
+ * only where a character may be cut.
+ */
+export function chunkDecoder(): (chunk?: Uint8Array) => string {
+  const decoder = new TextDecoder("utf-8", { ignoreBOM: true });
+  return (chunk) => decoder.decode(chunk, { stream: !!chunk && !(chunk[chunk.length - 1] < 0x80) });
+}
+
+/** All that `read` yields, without a byte order mark. Past `limit` bytes it stops, with nothing. */
+export async function readWhole(read: Read, limit: number): Promise<string | undefined> {
+  const decode = chunkDecoder();
+  let text = "";
+  for (let size = 0, chunk; (chunk = await read());) {
+    if ((size += chunk.length) > limit) return undefined;
+    text += decode(chunk);
+  }
+  return (text.startsWith("\uFEFF") ? text.slice(1) : text) + decode();
+}
