@@ -2,12 +2,13 @@
 import { failureOf, Loss } from "../mcp/wire/channel.ts";
 import { idSource, notification, request, rewrite } from "../mcp/wire/frame.ts";
 import type { Id, RequestFrame, ResponseFrame, SingleFrame } from "../mcp/wire/frame.ts";
+import { OwnIds } from "../mcp/wire/own_ids.ts";
 import { fieldsOf } from "./frames.ts";
 import { Method } from "./protocol.ts";
 import { Sessions } from "./sessions.ts";
 
 export class Conversation {
-  readonly sessions: Sessions = new Sessions(() => this.#newId());
+  readonly sessions: Sessions = new Sessions();
   readonly #calls = new Map<Id, RequestFrame>();
   /** The agent's requests, by the id that the client knows. */
   readonly #questions = new Map<Id, RequestFrame>();
@@ -18,8 +19,7 @@ export class Conversation {
   readonly #stale = new Map<Id, RequestFrame>();
   /** For each terminal that the agent holds on the client, the request that would release it. */
   readonly #terminals = new Map<unknown, RequestFrame>();
-  readonly #idPrefix = `holdfast-${Math.random().toString(36).slice(2, 10)}-`;
-  #counter = 0;
+  readonly #ids = new OwnIds();
 
   /** Whether the client waits for no answer. */
   get idle(): boolean {
@@ -51,7 +51,9 @@ export class Conversation {
       if (part.method === Method.RELEASE_TERMINAL) {
         this.#terminals.delete(part.message.params?.terminalId);
       }
-      const shown = this.#stale.has(part.id) ? rewrite(part, ["id"], `"${this.#newId()}"`) : part;
+      const shown = this.#stale.has(part.id)
+        ? rewrite(part, ["id"], `"${this.#ids.next()}"`)
+        : part;
       this.#questions.set(shown.id, part);
       return shown;
     } else if (part.method === Method.UPDATE) return this.sessions.updated(part) ? part : undefined;
@@ -89,11 +91,7 @@ export class Conversation {
     const terminalId = answer.message.result?.terminalId;
     if (question?.method !== Method.CREATE_TERMINAL || !terminalId) return undefined;
     const { sessionId } = fieldsOf(question.message.params);
-    return request(this.#newId(), Method.RELEASE_TERMINAL, { sessionId, terminalId });
-  }
-
-  #newId(): string {
-    return this.#idPrefix + this.#counter++;
+    return request(this.#ids.next(), Method.RELEASE_TERMINAL, { sessionId, terminalId });
   }
 }
 

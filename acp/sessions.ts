@@ -7,6 +7,7 @@ import type {
   RequestFrame,
   ResponseFrame,
 } from "../mcp/wire/frame.ts";
+import { OwnIds } from "../mcp/wire/own_ids.ts";
 import { AcpConnectionError } from "./error.ts";
 import { fieldsOf } from "./frames.ts";
 import { AUTHENTICATION_REQUIRED, Method } from "./protocol.ts";
@@ -32,7 +33,7 @@ interface Session {
 export type Procedure<Outcome> = Generator<RequestFrame, Outcome, ResponseFrame>;
 
 export class Sessions {
-  readonly #newId: () => string;
+  readonly #ids = new OwnIds();
   readonly #open = new Map<string, Session>();
   /** Sessions that could not be restored, with the reason. */
   readonly #lost = new Map<unknown, string>();
@@ -43,10 +44,6 @@ export class Sessions {
   readonly #providers = new Map<unknown, Call>();
   /** The session whose history the agent is replaying, and its subagents. The client has seen it. */
   readonly #loading = new Set<unknown>();
-
-  constructor(newId: () => string) {
-    this.#newId = newId;
-  }
 
   /** Whether an agent has ever accepted `initialize`. */
   get established(): boolean {
@@ -99,7 +96,7 @@ export class Sessions {
   /** Greets a new agent and restores each session. Returns the ids of those that are lost. */
   *restore(): Procedure<string[]> {
     const { request: hello, version } = this.#handshake!;
-    const { message } = yield rewrite(hello, ["id"], JSON.stringify(this.#newId()));
+    const { message } = yield rewrite(hello, ["id"], JSON.stringify(this.#ids.next()));
     if (message.error) {
       throw new AcpConnectionError("closed", `The agent did not start: ${message.error.message}`);
     }
@@ -159,7 +156,7 @@ export class Sessions {
   }
 
   *#ask({ method, params }: Call): Procedure<Problem> {
-    return (yield request(this.#newId(), method, params)).message.error;
+    return (yield request(this.#ids.next(), method, params)).message.error;
   }
 }
 

@@ -1,16 +1,14 @@
 /** What `holdfast serve` and `holdfast acp serve` have in common: an address, a guard, and an end. */
-import { messageOf } from "../mcp/wire/channel.ts";
 import { randomHex } from "../mcp/wire/digest.ts";
 import { type GuardOptions, isLoopback } from "../mcp/wire/guard.ts";
-import { settlesWithin } from "../mcp/wire/wait.ts";
 import { type Flags, parsePort, UsageError } from "./commands/flags.ts";
 import { launchSpec } from "./commands/launch_spec.ts";
+import { authorityOf, HttpServer } from "./http_server.ts";
 import type { LaunchSpec } from "./link/calls.ts";
+import { locate } from "./process/lookup.ts";
 import { onTermination } from "./process/termination.ts";
 
 const TOKEN_VARIABLE = "HOLDFAST_TOKEN";
-/** How long the last responses get to leave, once the service has ended its streams. */
-const FAREWELL_MS = 1000;
 
 export const LISTENER_FLAGS = { port: "value", host: "value", "allow-origin": "list" } as const;
 
@@ -22,7 +20,7 @@ export const LISTENER_HELP = `  --port N            Listen on this port, not on 
 export interface Site {
   readonly scheme: "http" | "ws";
   readonly path: string;
-  fetch(request: Request): Response | Promise<Response>;
+  readonly fetch: (request: Request) => Response | Promise<Response>;
   /** Ends every stream and every process. */
   close(): Promise<void>;
 }
@@ -57,10 +55,12 @@ export class Listener {
 
   /** Serves `site` until a signal asks the process to end, and then closes it. */
   async serve(site: Site): Promise<void> {
+    // A mistyped command should fail here, and not at the first client.
+    await locate(this.spec);
     const signalled = new Promise((resolve) => onTermination(resolve));
     muteAbortAdvice();
-    const server = this.#listen(site);
-    const address = this.#address(server.addr.port);
+    const server = new HttpServer(this.#hostname, this.#port, site.fetch);
+    const address = authorityOf(this.#hostname, server.port);
     // Some clients that are not pages name the server itself as their origin. No page can.
     if (isLoopback(this.#hostname)) this.#origins.push(`http://${address}`);
     // The URL comes last: whoever waits for it then has the token too.
@@ -69,23 +69,7 @@ export class Listener {
     await signalled;
     // In this order, because a shutdown closes every WebSocket at once.
     await site.close();
-    await settlesWithin(FAREWELL_MS, server.shutdown());
-  }
-
-  #listen(site: Site): Deno.HttpServer<Deno.NetAddr> {
-    const options = { hostname: this.#hostname, port: this.#port, onListen() {} };
-    try {
-      return Deno.serve(options, (request) => site.fetch(request));
-    } catch (error) {
-      const cause = error instanceof Deno.errors.AddrInUse
-        ? "the port is in use. Choose another with --port."
-        : messageOf(error);
-      throw new Error(`Cannot listen on ${this.#address(this.#port)}: ${cause}`, { cause: error });
-    }
-  }
-
-  #address(port: number): string {
-    return `${this.#hostname.includes(":") ? `[${this.#hostname}]` : this.#hostname}:${port}`;
+    await server.close();
   }
 }
 

@@ -1,10 +1,10 @@
 /** What a Streamable HTTP server knows a client by, and the requests that go out under that name. */
 import { delay } from "@std/async/delay";
 import { type Backoff, backoffDelay } from "../wire/backoff.ts";
-import { randomHex } from "../wire/digest.ts";
 import { ErrorCode, type Fields, type Frame, request, type RequestFrame } from "../wire/frame.ts";
 import { EVENT_STREAM, SESSION_HEADER, VERSION_HEADER } from "../wire/headers.ts";
 import type { ModernHeaders } from "../wire/headers.ts";
+import { isOwnId, OwnIds } from "../wire/own_ids.ts";
 import { Method, modernVersion } from "../wire/protocol.ts";
 import { MAX_TIMER_MS } from "../wire/wait.ts";
 import type { Deadline } from "./deadline.ts";
@@ -13,7 +13,6 @@ import { type Http, type HttpOptions, type HttpResponse, isSuccess, POST_HEADERS
 import { explain, Unsent } from "./http_errors.ts";
 import { isFinalStatus, Rejection } from "./rejection.ts";
 
-const OWN_PREFIX = "holdfast-";
 const RESUME_BACKOFF: Backoff = { minTimeout: 250, maxTimeout: 30_000, jitter: 0.5 };
 /** Stops a server that asks for no pause, and then sends nothing, from causing a storm. */
 const MIN_RESUME_MS = 50;
@@ -106,18 +105,14 @@ export class HttpSession {
   }
 }
 
-export function ownId(): string {
-  return OWN_PREFIX + randomHex(6);
-}
-
 /** A request whose answer the client will not see. */
 export function ownRequest(method: string, params?: Fields): RequestFrame {
-  return request(ownId(), method, params);
+  return request(new OwnIds().next(), method, params);
 }
 
 export function isOwnPing(frame: Frame): boolean {
   return frame.kind === "request" && frame.method === Method.PING &&
-    String(frame.id).startsWith(OWN_PREFIX);
+    isOwnId(frame.id);
 }
 
 /** Waits until a stream may be reopened, after `failures` attempts in a row brought nothing. */

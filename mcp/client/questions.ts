@@ -1,5 +1,6 @@
 import { idSource, rewrite } from "../wire/frame.ts";
 import type { Id, NotificationFrame, RequestFrame, ResponseFrame } from "../wire/frame.ts";
+import { OwnIds } from "../wire/own_ids.ts";
 import { cancellation, cancelledId } from "../wire/protocol.ts";
 
 interface Question<Asker> {
@@ -15,17 +16,15 @@ interface Question<Asker> {
  */
 export class Questions<Asker> {
   readonly #open = new Map<Id, Question<Asker>>();
-  readonly #newId: () => string;
+  readonly #aliases = new OwnIds();
   #first?: Asker;
-
-  constructor(newId: () => string) {
-    this.#newId = newId;
-  }
 
   /** Returns the question as the client should see it. */
   ask(asker: Asker, frame: RequestFrame): RequestFrame {
     this.#first ??= asker;
-    const shown = asker === this.#first ? frame : rewrite(frame, ["id"], `"${this.#newId()}"`);
+    const shown = asker === this.#first
+      ? frame
+      : rewrite(frame, ["id"], `"${this.#aliases.next()}"`);
     this.#open.set(shown.id, { asker, frame });
     return shown;
   }

@@ -19,6 +19,7 @@ import type {
   ResponseFrame,
   SingleFrame,
 } from "../wire/frame.ts";
+import { OwnIds } from "../wire/own_ids.ts";
 import {
   cancellation,
   cancelledId,
@@ -68,13 +69,12 @@ export class RecoveryMachine {
   readonly #schedule: RetrySchedule;
   readonly #conversation = new Conversation();
   readonly #queue = new CallQueue();
-  readonly #questions = new Questions<Generation>(() => this.#newId());
+  readonly #questions = new Questions<Generation>();
+  readonly #ids = new OwnIds();
   readonly #generations = new Set<Generation>();
   /** Listen streams that the client believes to be open. */
   readonly #dropped = new Map<Id, Call>();
-  /** Keeps our ids apart from the client's, and from those of recovery on another hop. */
-  readonly #idPrefix = `holdfast-${Math.random().toString(36).slice(2, 10)}-`;
-  #counter = 0;
+  #order = 0;
   #current?: Generation;
   #lastLoss?: Loss;
   /** Whether the client may have missed notifications since a generation was last ready. */
@@ -115,7 +115,7 @@ export class RecoveryMachine {
     }
     const cancelled = cancelledId(frame);
     if (cancelled !== undefined && this.#cancel(cancelled, frame)) return this.tick();
-    const call = newCall(frame, this.#counter++);
+    const call = newCall(frame, this.#order++);
     if (this.#current?.phase === "ready") return this.#dispatch(this.#current, call);
     this.#queue.add(call, this.#effects.now());
     this.tick();
@@ -299,7 +299,7 @@ export class RecoveryMachine {
   /** Sends an earlier frame of the client's again, under an id whose answer it will not see. */
   #repeat(generation: Generation, frame: RequestFrame | NotificationFrame): void {
     if (frame.kind === "request") {
-      frame = rewrite(frame, ["id"], `"${this.#newId()}"`);
+      frame = rewrite(frame, ["id"], `"${this.#ids.next()}"`);
       generation.calls.set(frame.id, newCall(frame, OWN));
     }
     this.#effects.send(generation, frame);
@@ -435,10 +435,6 @@ export class RecoveryMachine {
     this.#generations.delete(generation);
     for (const notice of this.#questions.cancel(generation, reason)) this.#effects.deliver(notice);
     this.#effects.close(generation);
-  }
-
-  #newId(): string {
-    return this.#idPrefix + this.#counter++;
   }
 }
 

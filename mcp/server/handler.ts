@@ -3,7 +3,7 @@ import { type Channel, type Connector, failureOf, Loss, messageOf } from "../wir
 import { randomHex } from "../wire/digest.ts";
 import { errorFor, type Frame, type RequestFrame } from "../wire/frame.ts";
 import { SESSION_HEADER, VERSION_HEADER } from "../wire/headers.ts";
-import { Method, modernVersion } from "../wire/protocol.ts";
+import { ABANDONED_MS, Method, modernVersion } from "../wire/protocol.ts";
 import { checkMediaTypes, readFrame } from "./inbound.ts";
 import { MODERN_VERSION, unsupportedVersion } from "./modern_rules.ts";
 import { jsonResponse, refusal } from "./reply.ts";
@@ -11,8 +11,6 @@ import { Session } from "./session.ts";
 import { type Stateless, StatelessCalls } from "./stateless_calls.ts";
 
 const LEGACY_VERSIONS = ["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25"];
-/** How long calls that nobody waits for may keep their session. */
-const ABANDONED_MS = 60 * 60_000;
 /** A client with no connection open may only be between calls, so its place is safe for this long. */
 const BETWEEN_CALLS_MS = 60_000;
 

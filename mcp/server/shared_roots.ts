@@ -4,6 +4,7 @@
  */
 import { ErrorCode, errorFor, idSource, request, rewrite } from "../wire/frame.ts";
 import type { Frame, Id, NotificationFrame, RequestFrame, ResponseFrame } from "../wire/frame.ts";
+import { OwnIds } from "../wire/own_ids.ts";
 import { Method } from "../wire/protocol.ts";
 import { rootsKey } from "./roots.ts";
 import type { Seat } from "./seat.ts";
@@ -39,7 +40,7 @@ export class SharedRoots {
   /** Our open question to each client. A newer one makes the older void. */
   readonly #probes = new Map<Seat, { id: Id; change?: NotificationFrame }>();
   readonly #shown = new Map<Seat, Roots>();
-  #count = 0;
+  readonly #ids = new OwnIds();
   #overdue = false;
 
   constructor(host: RootsHost, roots?: Roots) {
@@ -108,7 +109,7 @@ export class SharedRoots {
   }
 
   #probe(seat: Seat, change?: NotificationFrame): void {
-    const id = `holdfast-roots-${this.#count++}`;
+    const id = this.#ids.next();
     this.#probes.set(seat, { id, change });
     seat.client.send(request(id, Method.LIST_ROOTS));
   }

@@ -5,6 +5,7 @@
 import { type Channel, Loss, type Pressure, type Receiver } from "../wire/channel.ts";
 import { notification, partsOf, request } from "../wire/frame.ts";
 import type { Fields, Frame, Id, RequestFrame, ResponseFrame } from "../wire/frame.ts";
+import { OwnIds } from "../wire/own_ids.ts";
 import {
   listChangedMethod,
   LISTS,
@@ -45,7 +46,7 @@ export class Surveyor implements Channel {
   /** Lists that this process has put into the catalog, and not merely confirmed, with their roots. */
   readonly #authored = new Map<string, string | undefined>();
   readonly #ours = new Map<Id, (response: ResponseFrame) => void>();
-  #count = 0;
+  readonly #ids = new OwnIds();
   #rootsQuestion?: Id;
   #roots?: string;
   /** It may hold state now: it stays, and what it lists may be for this client alone. */
@@ -182,7 +183,7 @@ export class Surveyor implements Channel {
   }
 
   #ask(method: string, params: Fields): Promise<ResponseFrame> {
-    const id = `holdfast-list-${this.#count++}`;
+    const id = this.#ids.next();
     this.#server.send(request(id, method, params));
     return new Promise<ResponseFrame>((resolve) => this.#ours.set(id, resolve))
       .finally(() => this.#ours.delete(id));

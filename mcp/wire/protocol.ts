@@ -30,6 +30,9 @@ export const Meta = {
   RELATED_TASK: "io.modelcontextprotocol/related-task",
 } as const;
 
+/** A legacy disconnect cancels nothing. This is how long the calls of a client that has gone may run. */
+export const ABANDONED_MS = 60 * 60_000;
+
 /** The capabilities that come with lists. */
 export const FEATURES = ["tools", "prompts", "resources"] as const;
 export type Feature = typeof FEATURES[number];

@@ -5,7 +5,6 @@ import { MAX_TIMER_MS } from "../../mcp/wire/wait.ts";
 import { parseFlags, parseInteger } from "../commands/flags.ts";
 import { Listener, LISTENER_FLAGS } from "../listener.ts";
 import { startChild } from "../process/child_channel.ts";
-import { locate } from "../process/lookup.ts";
 import { Reaper } from "../process/reaper.ts";
 import { StderrRelay } from "../stdio.ts";
 
@@ -47,8 +46,6 @@ export async function serve(args: string[]): Promise<void> {
     maxMessageBytes: amount("max-message", MIB, MAX_MESSAGE_BYTES),
     log,
   });
-  // A mistyped command should fail here, and not at the first client.
-  await locate(listener.spec);
   await listener.serve({
     scheme: "ws",
     path: "/acp",

@@ -1,5 +1,4 @@
 import { Listener, LISTENER_FLAGS, LISTENER_HELP } from "../listener.ts";
-import { locate } from "../process/lookup.ts";
 import { mcpSite } from "../serve/site.ts";
 import { parseFlags, parseInteger } from "./flags.ts";
 
@@ -30,7 +29,5 @@ export async function run(args: string[]): Promise<void> {
     sessionIdleMs: 1000 *
       parseInteger("--session-idle", flags["session-idle"] ?? IDLE_SECONDS, 1, 31_536_000),
   };
-  // A mistyped command should fail here, and not at the first client.
-  await locate(listener.spec);
   await listener.serve(mcpSite(listener, limits));
 }

@@ -2,7 +2,6 @@
 import { delay } from "@std/async/delay";
 import { messageOf } from "../../mcp/wire/channel.ts";
 import { randomHex } from "../../mcp/wire/digest.ts";
-import { attempt } from "../files.ts";
 import { type Calls, type DaemonStatus, Refusal } from "../link/calls.ts";
 import { answer, LOOPBACK } from "../link/handshake.ts";
 import type { Link } from "../link/link.ts";
@@ -25,8 +24,6 @@ export class Daemon {
   readonly #callers = new Set<Link>();
   readonly #stopping = Promise.withResolvers<string>();
   #stopped = false;
-  /** Ports to pin as soon as this daemon leads and they are free. */
-  #wantedPorts: number[] = [];
   #lastBusy = performance.now();
 
   constructor(context: ServiceContext, service: Service, version: string, idleMs: number) {
@@ -50,13 +47,12 @@ export class Daemon {
     onLeading();
     const { log } = this.#context;
     log.note(`Daemon ${Deno.pid} leads, version ${this.#record.version}`);
-    this.#wantedPorts = ports;
-    this.#review();
+    await this.#endpoint.inherit(ports);
     const timer = setInterval(() => this.#review(), REVIEW_MS);
     this.#accept();
     log.note(`Daemon ${Deno.pid} stops: ${await this.#stopping.promise}`);
     clearInterval(timer);
-    this.#endpoint.unpin();
+    this.#endpoint.release();
     this.#leadership.resign();
     await this.#service.stop();
     await this.#endpoint.close();
@@ -104,11 +100,8 @@ export class Daemon {
 
   #lease(params: Calls["lease"][0], link: Link): Calls["lease"][1] {
     const { port } = params;
-    if (port && (this.#leadership.role === "yielding" || this.#wantedPorts.includes(port))) {
-      this.#pinWanted();
-      if (!this.#endpoint.pinned.includes(port)) {
-        throw new Refusal(`Port ${port} is changing hands`, true);
-      }
+    if (port && this.#leadership.role === "yielding") {
+      throw new Refusal(`Port ${port} is changing hands`, true);
     }
     if (port) this.#endpoint.pin(port);
     return this.#service.lease(link, params);
@@ -117,27 +110,20 @@ export class Daemon {
   async #yield({ version }: Calls["yield"][0], link: Link): Promise<Calls["yield"][1]> {
     await this.#leadership.yieldTo(version, link, () => this.#review());
     this.#context.log.note(`Daemon ${Deno.pid} yields to version ${version}`);
-    return { ports: this.#wantedPorts = this.#endpoint.unpin() };
+    return { ports: this.#endpoint.release() };
   }
 
   #review(): void {
     if (this.#stopped) return;
     this.#leadership.review();
     const superseded = this.#leadership.role === "superseded";
-    if (superseded) this.#wantedPorts.push(...this.#endpoint.unpin());
-    this.#pinWanted();
+    if (this.#leadership.role === "leading") this.#endpoint.reclaim();
+    else this.#endpoint.release();
     this.#service.review(superseded);
     const now = performance.now();
     if (this.#callers.size || this.#service.busy) this.#lastBusy = now;
     else if (superseded) this.stop("superseded, and its last work has ended");
     else if (now - this.#lastBusy >= this.#idleMs) this.stop("idle");
-  }
-
-  #pinWanted(): void {
-    if (this.#leadership.role !== "leading") return;
-    for (const port of this.#wantedPorts) attempt(() => this.#endpoint.pin(port));
-    // A port that is still taken a while after the handover belongs to somebody else.
-    if (performance.now() > REVIEW_MS) this.#wantedPorts = [];
   }
 
   #status(): DaemonStatus {

@@ -3,6 +3,7 @@ import { Recovery } from "../../mcp/client/recovery.ts";
 import type { RecoveryPolicy } from "../../mcp/client/retry_schedule.ts";
 import type { Connector } from "../../mcp/wire/channel.ts";
 import { MAX_FRAME_BYTES } from "../../mcp/wire/frame.ts";
+import { ABANDONED_MS } from "../../mcp/wire/protocol.ts";
 import { settlesWithin } from "../../mcp/wire/wait.ts";
 import type { LeaseEvent } from "../link/calls.ts";
 import type { Link } from "../link/link.ts";
@@ -11,8 +12,6 @@ import type { Link } from "../link/link.ts";
 const MAX_BACKLOG_FOR_STDERR = 1024 * 1024;
 /** A shared server cannot wait for one client, so one that stops reading is cut off here. */
 const MAX_BACKLOG = MAX_FRAME_BYTES + 64 * 1024 * 1024;
-/** How long the calls of a client that has gone may keep its server. */
-const ABANDONED_MS = 60 * 60_000;
 
 export class Tenant {
   /** Resolves when the client has gone and its calls have ended. */

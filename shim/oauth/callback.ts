@@ -5,6 +5,7 @@ import { randomHex } from "../../mcp/wire/digest.ts";
 import { guard, sameSecret } from "../../mcp/wire/guard.ts";
 import { settlesWithin } from "../../mcp/wire/wait.ts";
 import { attempt } from "../files.ts";
+import { HttpServer } from "../http_server.ts";
 import type { Account } from "./protocol.ts";
 
 const PAGE_HEADERS = {
@@ -13,29 +14,27 @@ const PAGE_HEADERS = {
   "cache-control": "no-store",
   "connection": "close",
 };
-const CLOSE_MS = 1000;
 
 export class Callback {
   readonly state = randomHex(16);
   readonly uri: string;
   /** The usual port, if it was taken and another stands in. */
   readonly displacedFrom?: number;
-  readonly #server: Deno.HttpServer<Deno.NetAddr>;
+  readonly #server: HttpServer;
   #onRedirect?: (query: URLSearchParams) => Promise<unknown>;
 
   constructor(account: Account) {
     const { host, path, port } = account.callback;
     const listen = (port: number) =>
-      Deno.serve(
-        { hostname: host === "[::1]" ? "::1" : "127.0.0.1", port, onListen() {} },
+      new HttpServer(
+        host === "[::1]" ? "::1" : "127.0.0.1",
+        port,
         (request) => guard(request, { hosts: [host.toLowerCase()] }) ?? this.#serve(request),
       );
     const wanted = port ?? usualPort(account);
-    const server = attempt(() => listen(wanted)) ?? (port ? undefined : listen(0));
-    if (!server) throw new Error(`the callback port ${wanted} is in use`);
-    this.#server = server;
-    if (server.addr.port !== wanted) this.displacedFrom = wanted;
-    this.uri = `http://${host}:${server.addr.port}${path}`;
+    const server = this.#server = port ? listen(port) : attempt(() => listen(wanted)) ?? listen(0);
+    if (server.port !== wanted) this.displacedFrom = wanted;
+    this.uri = `http://${host}:${server.port}${path}`;
   }
 
   /** Passes the one true redirect to `redeem`, shows the user how that went, and closes. */
@@ -58,7 +57,7 @@ export class Callback {
 
   async close(): Promise<void> {
     this.#onRedirect = undefined;
-    await settlesWithin(CLOSE_MS, this.#server.shutdown());
+    await this.#server.close();
   }
 
   async #serve(request: Request): Promise<Response> {

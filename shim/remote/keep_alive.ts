@@ -1,16 +1,15 @@
 /** Pings a legacy server, so that neither it nor a gateway drops an idle session. */
-import { ownId } from "../../mcp/client/http_session.ts";
 import type { Connector } from "../../mcp/wire/channel.ts";
 import { type Id, request } from "../../mcp/wire/frame.ts";
 import { intercept } from "../../mcp/wire/intercept.ts";
+import { OwnIds } from "../../mcp/wire/own_ids.ts";
 import { cancellation, Method } from "../../mcp/wire/protocol.ts";
 
 /** The intervals that a ping has for its answer. */
 const PATIENCE = 2;
 
 export function keepAlive(connector: Connector, intervalMs: number): Connector {
-  const prefix = ownId();
-  let count = 0;
+  const ids = new OwnIds();
   return intercept(connector, (receiver, channel) => {
     let inSession = channel.resumed;
     let unanswered: Id | undefined;
@@ -19,7 +18,7 @@ export function keepAlive(connector: Connector, intervalMs: number): Connector {
       if (!inSession || (unanswered !== undefined && ++skipped < PATIENCE)) return;
       // Its connection may be dead, which only another ping can show.
       if (unanswered !== undefined) channel.send(cancellation(unanswered, "No answer came"));
-      const ping = request(`${prefix}-${++count}`, Method.PING);
+      const ping = request(ids.next(), Method.PING);
       [unanswered, skipped] = [ping.id, 0];
       channel.send(ping);
     }, intervalMs);
@@ -27,7 +26,7 @@ export function keepAlive(connector: Connector, intervalMs: number): Connector {
     /** Returns whether `id` is that of a ping of ours, even one that was given up. */
     function settle(id: Id | null): boolean {
       if (id === unanswered) unanswered = undefined;
-      return typeof id === "string" && id.startsWith(prefix);
+      return ids.made(id);
     }
 
     return {
