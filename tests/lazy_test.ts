@@ -217,3 +217,18 @@ Deno.test("a notification of the server's own kind starts it, reaches it, and ke
   ]]);
   await client.close();
 });
+
+worldTest("a client that never shows its roots is served, and sees no other's", async (world) => {
+  const connect = (flags, answer) =>
+    world.connect({ flags, server: ["--roots"], capabilities: { roots: {} }, answer });
+  await Promise.all([flags, ["--share"]].map(async (flags) => {
+    const other = await connect(flags, () => ({ roots: [{ uri: "file:///a" }] }));
+    await until(
+      "it has roots",
+      async () => (await other.result("resources/list")).resources.length,
+    );
+    const mute = await connect(flags, () => new Promise(() => {}));
+    assertEquals((await mute.result("resources/list")).resources, []);
+    assertEquals((await mute.call("inspect")).roots, null);
+  }));
+});

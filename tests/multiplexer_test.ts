@@ -244,3 +244,18 @@ Deno.test("a client that does not show its roots holds up no other for long", ()
     );
   }
 });
+
+Deno.test("a client that never shows its roots is served while alone, and else sent off", () => {
+  const { upstream, server, answer, clock, clients: [mute, other] } = table();
+  server({ id: 0, method: "roots/list" });
+  mute.send(call(1, { name: "first" }));
+  assertEquals(upstream.at(-1).params.name, "first");
+  answer({});
+  showRoots(other, "file:///other");
+  mute.send(call(2, { name: "second" }));
+  clock.alarm();
+  assertEquals([upstream.at(-1).result.roots, mute.seen.at(-1)], [
+    [{ uri: "file:///other" }],
+    "retired",
+  ]);
+});

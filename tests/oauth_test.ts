@@ -299,3 +299,12 @@ worldTest("an empty --resource leaves the parameter out", async (world) => {
   await start("--resource", "");
   assertEquals(issuer.at("/authorize")[0].query.get("resource"), null);
 });
+
+worldTest("an issuer that does not declare PKCE is used only on the user's word", async (world) => {
+  const { issuer, start } = await setUp(world);
+  issuer.metadata = { code_challenge_methods_supported: undefined };
+  await assertRejects(() => start(), Error, "pass --assume-pkce");
+  assertEquals(issuer.at("/authorize"), []);
+  await start("--assume-pkce");
+  assertEquals(issuer.at("/authorize")[0].query.get("code_challenge_method"), "S256");
+});

@@ -28,7 +28,7 @@ import {
 import { Ownership } from "./ownership.ts";
 import type { Seat } from "./seat.ts";
 import { SharedHandshake } from "./shared_handshake.ts";
-import { type Roots, SharedRoots } from "./shared_roots.ts";
+import { type Roots, type RootsVerdict, SharedRoots } from "./shared_roots.ts";
 import { isLoudEnough, SharedSettings } from "./shared_settings.ts";
 
 /** No answer follows a cancellation, so for this long the call is taken to be possibly running. */
@@ -48,7 +48,7 @@ export interface MultiplexerEffects {
   after(ms: number, action: () => void): void;
   toServer(frame: Frame): void;
   /** Tells which roots a client was turned away for, before it comes back for another seat. */
-  learnRoots(seat: Seat, roots: Roots): void;
+  learnRoots(seat: Seat, roots: RootsVerdict): void;
 }
 
 export class Multiplexer {
@@ -154,12 +154,8 @@ export class Multiplexer {
       if (this.#handshake.request(seat, frame)) {
         this.#effects.toServer(rewrite(frame, ["id"], `${HANDSHAKE}`));
       }
-    } else if (frame.method === Method.PING || this.#roots.admits(seat)) this.#forward(seat, frame);
-    else {
-      seat.held.push(frame);
-      seat.attentive = true;
-      this.#roots.verify(seat);
-      this.#roots.review();
+    } else if (frame.method === Method.PING || !this.#roots.holds(seat, frame)) {
+      this.#forward(seat, frame);
     }
   }
 

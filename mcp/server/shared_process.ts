@@ -6,7 +6,7 @@ import { Gate } from "../wire/gate.ts";
 import { settlesWithin } from "../wire/wait.ts";
 import { Multiplexer } from "./multiplexer.ts";
 import { Seat } from "./seat.ts";
-import { CONTESTED, type Roots } from "./shared_roots.ts";
+import { CONTESTED, type Roots, type RootsVerdict } from "./shared_roots.ts";
 
 /** The longest that slow clients may hold up what the server has to say to idle ones. */
 const MAX_PAUSE_MS = 100;
@@ -25,7 +25,7 @@ export class SharedProcess {
   open = true;
   readonly #multiplexer: Multiplexer;
   readonly #lingerMs: number;
-  readonly #onRoots = new WeakMap<Seat, (roots: Roots) => void>();
+  readonly #onRoots = new WeakMap<Seat, (roots: RootsVerdict) => void>();
   readonly #opening = new AbortController();
   readonly #over = Promise.withResolvers<void>();
   readonly #changed = new Gate();
@@ -55,7 +55,7 @@ export class SharedProcess {
   }
 
   /** Seats a client, which must be done while `open`. Its channel is already listening. */
-  seat(client: Receiver, onRoots?: (roots: Roots) => void): Omit<Channel, "listen"> {
+  seat(client: Receiver, onRoots?: (roots: RootsVerdict) => void): Omit<Channel, "listen"> {
     const seat = new Seat(deferred(client));
     if (onRoots) this.#onRoots.set(seat, onRoots);
     clearTimeout(this.#linger);

@@ -13,6 +13,8 @@ import type { Seat } from "./seat.ts";
 export const CONTESTED = "contested";
 /** How long clients wait for another to show its roots, before they are sent elsewhere. */
 const PATIENCE_MS = 2000;
+/** How long a request waits for its own client's roots, before that client is sent off alone. */
+const SILENCE_MS = 5000;
 
 /** A client's answer to `roots/list`. */
 export interface Roots {
@@ -21,6 +23,9 @@ export interface Roots {
   readonly response: ResponseFrame;
 }
 
+/** Why a client was sent elsewhere: it has these roots, or would not show any. */
+export type RootsVerdict = Roots | "unshown";
+
 export interface RootsHost {
   readonly seats: ReadonlySet<Seat>;
   after(ms: number, action: () => void): void;
@@ -28,7 +33,7 @@ export interface RootsHost {
   /** The clients whose requests may be what makes the server ask. */
   callers(): ReadonlySet<Seat>;
   admit(seat: Seat): void;
-  turnAway(seat: Seat, roots: Roots): void;
+  turnAway(seat: Seat, roots: RootsVerdict): void;
 }
 
 export class SharedRoots {
@@ -54,6 +59,26 @@ export class SharedRoots {
     return this.#shown.get(seat)?.key === this.current.key;
   }
 
+  /** Holds `frame` back unless the server may have it now, and returns whether it did. */
+  holds(seat: Seat, frame: RequestFrame): boolean {
+    if (this.admits(seat)) return false;
+    seat.attentive = true;
+    this.verify(seat);
+    // The only caller has the say, so the roots that the server is waiting for will be its own.
+    const alone = !this.current && this.#busy().every((other) => other === seat);
+    if (alone && seat.held.length === 0) return false;
+    seat.held.push(frame);
+    if (this.#probes.has(seat)) {
+      this.#host.after(SILENCE_MS, () => {
+        if (this.#probes.has(seat) && seat.held.includes(frame)) {
+          this.#host.turnAway(seat, "unshown");
+        }
+      });
+    }
+    this.review();
+    return true;
+  }
+
   /** Asks a client for its roots, if that matters and has not been done. */
   verify(seat: Seat): void {
     if (
@@ -75,7 +100,7 @@ export class SharedRoots {
     this.#decide();
   }
 
-  /** Call when a request has been held or answered: that may change who waits for whom. */
+  /** Call when a request has been answered: that may change who waits for whom. */
   review(): void {
     if (this.#asked.length) this.#decide();
   }
@@ -114,11 +139,15 @@ export class SharedRoots {
     seat.client.send(request(id, Method.LIST_ROOTS));
   }
 
+  #busy(): Seat[] {
+    return [...this.#host.callers()].filter((seat) => this.#host.seats.has(seat));
+  }
+
   #decide(): void {
     if (!this.current) {
       if (this.#asked.length === 0) return;
       // A call in flight must not see another client's roots, so its client has the say.
-      const busy = [...this.#host.callers()].filter((seat) => this.#host.seats.has(seat));
+      const busy = this.#busy();
       const voters = busy.length
         ? busy
         : [...this.#shown.keys()].filter((seat) => !seat.retired).slice(0, 1);

@@ -18,6 +18,8 @@ import { profileOf } from "./profile.ts";
 import { rootsKey } from "./roots.ts";
 
 const ROOTS_QUESTION = "holdfast-roots";
+/** A real server would not wait for a client's roots before it lists, so after this it is started. */
+const ROOTS_PATIENCE_MS = 2000;
 
 export interface StandInHost {
   readonly served: Served;
@@ -36,6 +38,7 @@ export class StandIn implements Channel {
   #roots?: string;
   /** List requests that wait for the client's roots. */
   readonly #held: RequestFrame[] = [];
+  #patience?: ReturnType<typeof setTimeout>;
 
   constructor(store: CatalogStore, host: StandInHost) {
     this.#store = store;
@@ -48,6 +51,7 @@ export class StandIn implements Channel {
 
   send(frame: Frame): void {
     if (frame.kind === "response") {
+      clearTimeout(this.#patience);
       this.#roots = rootsKey(frame);
       for (const held of this.#held.splice(0)) this.send(held);
     } else if (frame.kind === "notification") {
@@ -56,14 +60,12 @@ export class StandIn implements Channel {
       if (frame.method === Method.ROOTS_CHANGED && asked) this.#leave("replace");
       if (!mayLeaveState(frame)) return;
       this.#host.unheard.push(frame);
-      this.#host.wake(true);
-      this.#leave("swap");
+      this.#wake(true);
     } else if (this.#client && (frame.kind === "batch" || !this.#serve(frame, this.#client))) {
       // Recovery repeats these on every channel, so they would wake the server each time it slept.
       const standing = frame.kind === "request" &&
         (frame.method === Method.SET_LEVEL || frame.method === Method.LISTEN);
-      this.#host.wake(standing);
-      this.#leave("swap");
+      this.#wake(standing);
     }
   }
 
@@ -72,8 +74,14 @@ export class StandIn implements Channel {
   }
 
   close(): Promise<void> {
+    clearTimeout(this.#patience);
     this.#client = undefined;
     return Promise.resolve();
+  }
+
+  #wake(forGood: boolean): void {
+    this.#host.wake(forGood);
+    this.#leave("swap");
   }
 
   #leave(next: "swap" | "replace"): void {
@@ -97,7 +105,9 @@ export class StandIn implements Channel {
     }
     if (LISTS.has(method) && params?.cursor === undefined) {
       if (this.#roots === undefined && catalog.asksRoots) {
-        if (this.#held.push(frame) === 1) client.send(request(ROOTS_QUESTION, Method.LIST_ROOTS));
+        if (this.#held.push(frame) > 1) return true;
+        client.send(request(ROOTS_QUESTION, Method.LIST_ROOTS));
+        this.#patience = setTimeout(() => this.#wake(false), ROOTS_PATIENCE_MS);
         return true;
       }
       const list = catalog.get(method, this.#roots);

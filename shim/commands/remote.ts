@@ -33,6 +33,7 @@ OAuth:
   --static-oauth-client-metadata J What to register with, as JSON or @file
   --client-metadata-url URL        A client ID metadata document
   --client-credentials             Use the client credentials grant, and no browser
+  --assume-pkce                    Sign in although the issuer does not declare PKCE
   --no-oauth                       Treat a 401 as an error`;
 
 export async function run(args: string[]): Promise<void> {

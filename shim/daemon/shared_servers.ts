@@ -1,7 +1,7 @@
 /** `--share`: finds each client the process that it would have started itself. */
 import { type Profile, profileOf, sameProfile } from "../../mcp/server/profile.ts";
 import { SharedProcess } from "../../mcp/server/shared_process.ts";
-import type { Roots } from "../../mcp/server/shared_roots.ts";
+import type { Roots, RootsVerdict } from "../../mcp/server/shared_roots.ts";
 import { deferred, Loss } from "../../mcp/wire/channel.ts";
 import type { Channel, Connector, Receiver } from "../../mcp/wire/channel.ts";
 import { partsOf } from "../../mcp/wire/frame.ts";
@@ -38,10 +38,13 @@ export class SharedServers {
 
   /** One client's connector. The client is placed by its first request, which shows its profile. */
   connector(spec: LaunchSpec, onPlaced: (server: HostedServer) => void): Connector {
-    let roots: Roots | undefined;
+    let roots: RootsVerdict | undefined;
     let last: SharedProcess | undefined;
     const seatFor = (client: Receiver, profile: Profile): Omit<Channel, "listen"> => {
-      const group = this.#groupFor(spec, profile, roots);
+      this.#forgetUnused();
+      const group = roots === "unshown"
+        ? this.#newGroup(spec, profile)
+        : this.#groupFor(spec, profile, roots) ?? this.#newGroup(spec, profile, roots);
       // This client gave up on its handshake. The others that wait would keep it alive for ever.
       if (last && last === openProcess(group) && !last.useful) last.retire("The server is hung");
       onPlaced(group.server);
@@ -79,16 +82,18 @@ export class SharedServers {
     }
   }
 
-  #groupFor(spec: LaunchSpec, profile: Profile, roots?: Roots): Group {
-    this.#forgetUnused();
+  #groupFor(spec: LaunchSpec, profile: Profile, roots?: Roots): Group | undefined {
     const identity = identityOf(spec);
     for (const group of this.#groups.values()) {
       if (group.identity !== identity || !sameProfile(group.profile, profile)) continue;
       const bound = openProcess(group)?.roots ?? group.roots?.key;
       if (!roots || roots.key === bound) return group;
     }
+  }
+
+  #newGroup(spec: LaunchSpec, profile: Profile, roots?: Roots): Group {
     const server = new HostedServer(commonSpec(spec), this.#premises);
-    const group = { server, identity, profile, roots, processes: [] };
+    const group = { server, identity: identityOf(spec), profile, roots, processes: [] };
     this.#groups.set(server, group);
     return group;
   }

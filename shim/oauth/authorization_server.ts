@@ -92,6 +92,13 @@ export class AuthorizationServer {
     state: string,
   ): Promise<Authorization> {
     const { issuer } = discovery;
+    // A server with no metadata at all is of protocol version 2025-03-26, which demands PKCE.
+    const { metadata } = issuer;
+    if (metadata && !metadata.code_challenge_methods_supported && !this.#account.assumePkce) {
+      throw new Error(
+        `${issuer.id} does not declare support for PKCE. If it has it, pass --assume-pkce`,
+      );
+    }
     const scope = interactiveScope(discovery);
     const common = this.#common(issuer, client);
     const { authorizationUrl: url, codeVerifier } = await sdk.startAuthorization(issuer.url, {

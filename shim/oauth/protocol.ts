@@ -23,6 +23,7 @@ export interface Account {
   readonly clientMetadata?: Readonly<Record<string, unknown>>;
   readonly metadataUrl?: string;
   readonly clientCredentials: boolean;
+  readonly assumePkce: boolean;
 }
 
 export interface TokenRequest {

@@ -19,6 +19,7 @@ export const REMOTE_FLAGS = {
   "static-oauth-client-metadata": "value",
   "client-metadata-url": "value",
   "client-credentials": "switch",
+  "assume-pkce": "switch",
   "no-oauth": "switch",
   "ignore-tool": "list",
   "debug": "switch",

@@ -146,6 +146,7 @@ function signInOf(
     clientMetadata: jsonFlag(flags, "static-oauth-client-metadata"),
     metadataUrl,
     clientCredentials: flags["client-credentials"],
+    assumePkce: flags["assume-pkce"],
   };
 }
 
