@@ -56,10 +56,7 @@ function loadedBy(file: string, found = new Set<string>()): Set<string> {
   return found;
 }
 
-const roots = [...Deno.readDirSync(ROOT)].map(({ name }) => name).filter((name) =>
-  /^(acp|mcp|shim|mod\.ts)$/.test(name)
-);
-const files = roots.flatMap((root) => [...sourceFiles(root)]);
+const files = ["acp", "mcp", "shim", "mod.ts"].flatMap((root) => [...sourceFiles(root)]);
 const graph = new Map(files.map((file) => [file, importsOf(file)]));
 const problems: string[] = [];
 

@@ -8,12 +8,12 @@ import { V8_FLAGS } from "../shim/process/self.ts";
 import { bundle, callersPath, deno, ROOT, withScratch } from "./build.ts";
 import { writeNotices } from "./notices.ts";
 
-export const TARGETS: readonly string[] = ["x86_64", "aarch64"].flatMap((arch) =>
+const TARGETS: readonly string[] = ["x86_64", "aarch64"].flatMap((arch) =>
   ["unknown-linux-gnu", "apple-darwin", "pc-windows-msvc"].map((system) => `${arch}-${system}`)
 );
 
 /** Writes a binary for each target into `out`, with `SHA256SUMS`, and returns their paths. */
-export async function compile(targets: readonly string[], out: string): Promise<string[]> {
+async function compile(targets: readonly string[], out: string): Promise<string[]> {
   const unknown = targets.find((target) => !TARGETS.includes(target));
   if (unknown) throw new Error(`No target "${unknown}"; there are: all, ${TARGETS.join(", ")}`);
   await Deno.mkdir(out, { recursive: true });

@@ -2,13 +2,14 @@
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
 import { ResourceUpdatedNotificationSchema } from "@modelcontextprotocol/sdk/types.js";
+import manifest from "../deno.json" with { type: "json" };
 import { bundleRun, denoRun, World } from "../tests/support/world.ts";
 import { build, deno } from "./build.ts";
 
 await deno("install", "--quiet");
 await using world = new World();
 const holdfast = bundleRun(await build(world.folder("dist")));
-const server = denoRun("npm:@modelcontextprotocol/server-everything@2026.8.31");
+const server = denoRun(manifest.imports["@modelcontextprotocol/server-everything"]);
 const status = async () =>
   JSON.parse((await world.run(["status", "--json"], { command: holdfast })).stdout);
 

@@ -1,19 +1,11 @@
+/** `holdfast acp serve` and `holdfast acp connect`, as processes. */
 import { client } from "@agentclientprotocol/sdk";
 import { createWebSocketStream } from "@agentclientprotocol/sdk/experimental/ws-client";
 import { assert, assertEquals, assertMatch, assertNotEquals } from "@std/assert";
 import WebSocket from "ws";
 import { ErrorCode } from "../mcp/wire/frame.ts";
-import {
-  AGENT,
-  AUTHORIZED,
-  editor,
-  HELLO,
-  linkTo,
-  numerals,
-  promptOf,
-  serve,
-} from "./acp/peers.ts";
-import { TOKEN } from "./acp/peers.ts";
+import { AGENT, AUTHORIZED, editor, HELLO, linkTo, numerals, promptOf } from "./acp/peers.ts";
+import { serve, TOKEN } from "./acp/peers.ts";
 import { until } from "./support/until.ts";
 import { isAlive, LINUX, POSIX, worldTest } from "./support/world.ts";
 

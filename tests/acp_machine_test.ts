@@ -1,24 +1,15 @@
+/** The ACP client and server machines and their ledger, on a simulated network. */
 import { assert, assertEquals, assertThrows } from "@std/assert";
 import { AcpConnectionError } from "../acp/error.ts";
 import { Ledger } from "../acp/ledger.ts";
 import { ErrorCode, notification } from "../mcp/wire/frame.ts";
 import { LIMITS, Simulation } from "./acp/simulation.ts";
-import { Random } from "./support/random.ts";
+import { forEachSeed, Random } from "./support/random.ts";
 
 const SEEDS = Number(Deno.env.get("HOLDFAST_SEEDS") ?? 300);
 const upTo = (count) => Array.from({ length: count }, (_, n) => n);
 const numbers = (messages, method, agent) =>
   messages.filter((m) => m.method === method && m.params.agent === agent).map((m) => m.params.n);
-
-function forEachSeed(check) {
-  for (let seed = 0; seed < SEEDS; seed++) {
-    try {
-      check(seed);
-    } catch (cause) {
-      throw new Error(`Seed ${seed} fails`, { cause });
-    }
-  }
-}
 
 /** A simulation whose session is open. */
 function connected(seed, options) {
@@ -65,9 +56,9 @@ function assertSound({ inbox, agents, asked, states }) {
   }
 }
 
-Deno.test("cuts and stalls lose, double and reorder nothing, in either direction", () => {
+Deno.test("cuts and stalls lose, double and reorder nothing, in either direction", async () => {
   let resumes = 0;
-  forEachSeed((seed) => {
+  await forEachSeed(SEEDS, (_, seed) => {
     const run = connected(seed);
     weather(run, ["cut", "reset"]);
     assertSound(run);
@@ -81,8 +72,8 @@ Deno.test("cuts and stalls lose, double and reorder nothing, in either direction
   assert(resumes > SEEDS);
 });
 
-Deno.test("what an agent said before it crashed still arrives, and the next takes over", () => {
-  forEachSeed((seed) => {
+Deno.test("what an agent said before it crashed still arrives, and the next takes over", async () => {
+  await forEachSeed(SEEDS, (_, seed) => {
     const run = connected(seed);
     weather(run, ["cut", "reset", "crash"]);
     assertSound(run);
@@ -92,8 +83,8 @@ Deno.test("what an agent said before it crashed still arrives, and the next take
 });
 
 for (const plain of [true, false]) {
-  Deno.test(`every request is answered once, from the first frame on (plain: ${plain})`, () => {
-    forEachSeed((seed) => {
+  Deno.test(`every request is answered once, from the first frame on (plain: ${plain})`, async () => {
+    await forEachSeed(SEEDS, (_, seed) => {
       const run = new Simulation(seed, { plain });
       weather(run, ["cut", "reset", "crash"]);
       assertSound(run);
@@ -101,10 +92,10 @@ for (const plain of [true, false]) {
   });
 }
 
-Deno.test("corrupt frames of the extension may end a connection, but never leave a gap", () => {
+Deno.test("corrupt frames of the extension may end a connection, but never leave a gap", async () => {
   const JUNK = [null, -1, 0.5, 1e308, 2 ** 53, "", "7", true, [], {}, { length: 1 }, undefined];
   let noticed = 0;
-  forEachSeed((seed) => {
+  await forEachSeed(SEEDS, (_, seed) => {
     const random = new Random(~seed);
     const run = connected(seed, { policy: { whenExpired: random.pick(["fail", "restore"]) } });
     run.tamper = (text) => {

@@ -2,6 +2,7 @@
 import { assert, assertEquals, assertMatch } from "@std/assert";
 import { ErrorCode } from "../mcp/wire/frame.ts";
 import { chunk, handlerServer, officialServer, promptOf, scriptedAgent } from "./acp/peers.ts";
+import { tell } from "./acp/peers.ts";
 import { connect, never, say, SESSION, textsOf } from "./acp/resilient.ts";
 import { worldTest } from "./support/world.ts";
 
@@ -41,12 +42,9 @@ worldTest(
         if (!peer.received("authenticate").length) throw { code: -32000, message: "Sign in" };
       },
       "session/prompt": (_, peer) =>
-        peer.send({
-          method: "session/update",
-          params: {
-            sessionId: "s",
-            update: { sessionUpdate: "current_mode_update", currentModeId: "plan" },
-          },
+        tell(peer, {
+          sessionId: "s",
+          update: { sessionUpdate: "current_mode_update", currentModeId: "plan" },
         }),
     }, { loadSession: true, sessionCapabilities: { resume: {} } });
     const { peer, link, reach } = await connect(world, officialServer(world, agent));
@@ -62,9 +60,7 @@ worldTest(
     await reach("restored");
     assertEquals(
       agent.peers[1].inbox.map(({ method, params }) => params.modeId ?? params.value ?? method),
-      [
-        ...["initialize", "session/resume", "authenticate", "session/resume", "big", "plan"],
-      ],
+      ["initialize", "session/resume", "authenticate", "session/resume", "big", "plan"],
     );
   },
 );
@@ -142,7 +138,6 @@ worldTest(
 );
 
 worldTest("the history of subagents is hidden along with their session's", async (world) => {
-  const tell = (peer, params) => peer.send({ method: "session/update", params });
   const agent = scriptedAgent({
     async "session/load"(_, peer) {
       for (const [sessionId, child] of [["s", "child"], ["child", "grandchild"]]) {
@@ -186,8 +181,7 @@ for (
       "session/load": enter,
       "session/set_mode": enter,
       "session/set_config_option": enter,
-      "session/prompt": (_, peer) =>
-        peer.send({ method: "session/update", params: { sessionId: "s", update } }),
+      "session/prompt": (_, peer) => tell(peer, { sessionId: "s", update }),
     }, { loadSession: true });
     const { peer, link, reach } = await connect(world, officialServer(world, agent));
     await peer.request(method, params);

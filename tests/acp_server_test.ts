@@ -1,14 +1,16 @@
+/** `createAcpHandler`: whom it admits, and its limits. */
 import { assert, assertEquals, assertMatch, assertThrows } from "@std/assert";
 import NodeWebSocket from "ws";
 import { createAcpHandler, createResilientStream, createWebSocketStream } from "../acp/mod.ts";
 import { tokenProtocols } from "../acp/mod.ts";
 import { ErrorCode } from "../mcp/wire/frame.ts";
 import { AUTHORIZED, handlerServer, HELLO, Peer, scriptedAgent, TOKEN } from "./acp/peers.ts";
-import { Random } from "./support/random.ts";
+import { forEachSeed } from "./support/random.ts";
 import { worldTest } from "./support/world.ts";
 
 const OFFER = { ...HELLO, _meta: { "holdfast/lossless": { version: 1 } } };
-const dial = (url, options = AUTHORIZED) => new Peer(createWebSocketStream(url, options));
+const dial = (url) => new Peer(createWebSocketStream(url, AUTHORIZED));
+const dialResilient = (url) => new Peer(createResilientStream(url, AUTHORIZED));
 
 /** The response to an upgrade, whether it is taken or refused. */
 function upgrade(url, headers, protocols = []) {
@@ -58,7 +60,7 @@ Deno.test("the handler answers health checks, and is never open by accident", as
 worldTest("a plain client and the agent both see plain ACP", async (world) => {
   const agent = scriptedAgent();
   const url = handlerServer(world, agent);
-  const clients = [dial(url), new Peer(createResilientStream(url, AUTHORIZED))];
+  const clients = [dial(url), dialResilient(url)];
   for (const client of clients) {
     await client.request("initialize", { ...HELLO, _meta: { mine: 1 } });
     assertEquals(
@@ -114,7 +116,7 @@ worldTest(
     const url = handlerServer(world, agent, { maxAgents: 1 });
     const first = dial(url);
     await first.request("initialize", HELLO);
-    const second = new Peer(createResilientStream(url, AUTHORIZED));
+    const second = dialResilient(url);
     assertMatch((await second.request("initialize", HELLO)).error.message, /limit of 1 agents/);
     assertEquals((await second.ended).code, 1013);
     await first.writer.close();
@@ -131,7 +133,7 @@ worldTest("a message over the limit fails its own call, in either direction", as
     _tell: (_, peer) => peer.send({ method: "_news", params: large }),
   });
   const url = handlerServer(world, agent, { maxMessageBytes: 1024 });
-  const client = new Peer(createResilientStream(url, AUTHORIZED));
+  const client = dialResilient(url);
   await client.request("initialize", HELLO);
   await client.request("_tell");
   const errors = [
@@ -150,7 +152,7 @@ worldTest("a message over the limit fails its own call, in either direction", as
 
 worldTest("an agent that cannot start fails initialize with the cause", async (world) => {
   const connect = () => Promise.reject(new Error("no model"));
-  const client = new Peer(createResilientStream(handlerServer(world, { connect }), AUTHORIZED));
+  const client = dialResilient(handlerServer(world, { connect }));
   assertMatch((await client.request("initialize", HELLO)).error.message, /no model/);
   assertMatch((await client.ended).message, /no model/);
 });
@@ -174,8 +176,7 @@ worldTest("junk in a request to resume is turned away, and harms no connection",
     [secret],
     secret + "0",
   ];
-  for (let seed = 0; seed < 60; seed++) {
-    const random = new Random(seed);
+  await forEachSeed(60, async (random) => {
     const params = Object.fromEntries(
       ["secret", "attempt", "received", "full"].map((key) => [key, random.pick(junk)]),
     );
@@ -186,7 +187,7 @@ worldTest("junk in a request to resume is turned away, and harms no connection",
       random.chance(0.9) ? params : random.pick(junk),
     );
     assertEquals([error.code, (await stranger.ended).code], [ErrorCode.UNAVAILABLE, 4802]);
-  }
+  });
   assert((await owner.request("session/new", {})).result);
 });
 

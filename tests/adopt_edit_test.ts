@@ -1,10 +1,11 @@
+/** The edits that adopting and releasing make to the text of a config. */
 import { assert, assertEquals, assertMatch, assertStringIncludes, assertThrows } from "@std/assert";
 import { join } from "@std/path";
 import { adoptPolicy } from "../shim/adopt/adopt_policy.ts";
 import { ANY_CLIENT, CLIENTS } from "../shim/adopt/clients.ts";
 import { planFile } from "../shim/adopt/plan.ts";
 import { releasePolicy } from "../shim/adopt/release_policy.ts";
-import { Random } from "./support/random.ts";
+import { forEachSeed } from "./support/random.ts";
 
 const BIN = "/opt/bin/holdfast";
 const clientOf = (id) => CLIENTS.find((client) => client.id === id) ?? ANY_CLIENT;
@@ -92,26 +93,25 @@ function randomConfig(random, toml) {
   return random.pick(["", "\uFEFF"]) + text;
 }
 
-Deno.test("any layout comes back byte for byte, and without a record keeps words and comments", () => {
+Deno.test("any layout comes back byte for byte, and without a record keeps words and comments", async () => {
   const comments = (text) => text.match(/a, "b"|\/\* ,/g)?.length;
-  for (let seed = 0; seed < 1500; seed++) {
+  await forEachSeed(1500, (random, seed) => {
     const file = { path: seed % 2 ? "config.toml" : "mcp.json" };
-    const text = randomConfig(new Random(seed), seed % 2);
-    const context = `seed ${seed}:\n${text}`;
+    const text = randomConfig(random, seed % 2);
     const first = adopt({ text }, file);
-    assertEquals(first.changes.length, first.entries.length, context);
-    assertEquals(adopt(first, file).changes, [], context);
+    assertEquals(first.changes.length, first.entries.length, text);
+    assertEquals(adopt(first, file).changes, [], text);
     const launcher = ["/bin/deno", "run", "-A", "/lib/holdfast.js"];
     const second = adopt(first, { ...file, launcher, modes: ["--share"] });
-    assertEquals(release(second, file).text, text, context);
+    assertEquals(release(second, file).text, text);
     const blind = release({ text: second.text }, file);
     assertEquals(
       blind.changes.map(({ words }) => words),
       first.entries.map(({ words }) => words),
-      context,
+      text,
     );
     assertEquals([comments(second.text), comments(blind.text)], [comments(text), comments(text)]);
-  }
+  });
 });
 
 Deno.test("mcp-remote is replaced however it is started, and put back the same way", () => {

@@ -1,3 +1,4 @@
+/** `holdfast adopt` and `holdfast release`, on real files. */
 import {
   assert,
   assertEquals,
@@ -6,19 +7,21 @@ import {
   assertStringIncludes,
 } from "@std/assert";
 import { dirname, isAbsolute, join } from "@std/path";
-import { spawn } from "node:child_process";
+import { once } from "node:events";
 import { CLIENTS } from "../shim/adopt/clients.ts";
 import { lastingPath } from "../shim/adopt/launcher.ts";
 import { namesIn } from "../shim/files.ts";
 import { TOKEN } from "./acp/peers.ts";
 import { remoteFixture } from "./package/tools.ts";
+import { modeOf } from "./support/daemon.ts";
 import { until } from "./support/until.ts";
-import { HOLDFAST, POSIX, projectPath, worldTest } from "./support/world.ts";
+import { POSIX, projectPath, worldTest } from "./support/world.ts";
 
 const sample = (name) => Deno.readTextFileSync(projectPath(`tests/adopt_samples/${name}.txt`));
 const read = (path) =>
   new TextDecoder("utf-8", { ignoreBOM: true }).decode(Deno.readFileSync(path));
 const servers = (path) => JSON.parse(read(path)).mcpServers;
+const backupsOf = (world) => join(world.env.HOLDFAST_HOME, "backups");
 const SIMPLE = JSON.stringify({
   mcpServers: { a: { command: "srv-a", args: ["x"] }, b: { command: "srv-b", args: [] } },
 });
@@ -42,13 +45,15 @@ async function succeed(world, args, options) {
 
 /** Runs `holdfast adopt` as far as its question. Resolves to a function that answers it. */
 async function asking(world) {
-  const [command, ...args] = [...HOLDFAST, "adopt"];
-  const child = spawn(command, args, { env: world.env, cwd: world.dir });
-  let output = "";
-  for (const stream of [child.stdout, child.stderr]) stream.on("data", (data) => (output += data));
-  const closed = new Promise((resolve) => child.on("close", resolve));
-  await until("adopt asks", () => output.includes("[y/N]"));
-  return async (answer) => (child.stdin.end(answer), { code: await closed, output });
+  const adopt = world.start(["adopt"]);
+  const output = () => adopt.stdout + adopt.stderr;
+  const closed = once(adopt.child, "close");
+  await until("adopt asks", () => output().includes("[y/N]"));
+  return async (answer) => {
+    adopt.child.stdin.end(answer);
+    const [code] = await closed;
+    return { code, output: output() };
+  };
 }
 
 worldTest("every client's config is adopted once, and released byte for byte", async (world) => {
@@ -119,7 +124,7 @@ worldTest("release keeps later edits, with the backup or without", async (world)
     const { a, b } = servers(file);
     const edited = { a: { ...a, args: [...a.args, "y"] }, renamed: b, c: { command: "srv-c" } };
     put(file, JSON.stringify({ theme: "dark", mcpServers: edited }, null, 2));
-    const backups = join(world.env.HOLDFAST_HOME, "backups");
+    const backups = backupsOf(world);
     if (loss === "damaged") put(join(backups, namesIn(backups)[0], "record.json"), "{");
     if (loss === "gone") Deno.removeSync(backups, { recursive: true });
     await succeed(world, ["release", "--yes"]);
@@ -138,7 +143,7 @@ worldTest("a backup of a newer format stops its file from being changed", async 
   const file = userFile(world, "cursor", SIMPLE);
   await succeed(world, ["adopt", "--yes"]);
   const adopted = read(file);
-  const backups = join(world.env.HOLDFAST_HOME, "backups");
+  const backups = backupsOf(world);
   put(join(backups, namesIn(backups)[0], "record.json"), `{"format":2}`);
   assertStringIncludes((await world.run(["release", "--yes"])).stderr, "newer Holdfast");
   assertEquals(read(file), adopted);
@@ -216,7 +221,6 @@ worldTest("a project file that git tracks is changed only when it is named", asy
 });
 
 worldTest("links and permissions survive, and backups are private", async (world) => {
-  const mode = (path) => Deno.statSync(path).mode & 0o777;
   const target = put(world.path("dotfiles", "mcp"), SIMPLE);
   Deno.chmodSync(target, 0o664);
   const links = [join(world.folder(".cursor"), "mcp.json"), world.path(".claude.json")];
@@ -228,11 +232,11 @@ worldTest("links and permissions survive, and backups are private", async (world
   assertStringIncludes(output, "Changed 2 servers in 1 file");
   assertStringIncludes(output, "read-only");
   assertEquals(links.map((link) => Deno.readLinkSync(link)), [target, target]);
-  assertEquals([mode(target), namesIn(dirname(target)), read(locked)], [0o664, ["mcp"], SIMPLE]);
-  const backups = join(world.env.HOLDFAST_HOME, "backups");
+  assertEquals([modeOf(target), namesIn(dirname(target)), read(locked)], [0o664, ["mcp"], SIMPLE]);
+  const backups = backupsOf(world);
   const folder = join(backups, namesIn(backups)[0]);
   const [copy, record] = namesIn(folder).sort().map((name) => join(folder, name));
-  assertEquals([folder, copy, record].map(mode), [0o700, 0o600, 0o600]);
+  assertEquals([folder, copy, record].map(modeOf), [0o700, 0o600, 0o600]);
   assertEquals(read(copy), SIMPLE);
 }, POSIX);
 

@@ -4,6 +4,7 @@ import { toFileUrl } from "@std/path";
 import manifest from "../deno.json" with { type: "json" };
 import { ErrorCode } from "../mcp/wire/frame.ts";
 import { Turns } from "../shim/daemon/turns.ts";
+import { succeed } from "./package/tools.ts";
 import { until } from "./support/until.ts";
 import { denoRun, isAlive, projectPath, worldTest } from "./support/world.ts";
 
@@ -11,7 +12,7 @@ const connect = (world, { capabilities, ...options } = {}) =>
   world.spawn([], { command: denoRun("tests/fixtures/app.ts"), ...options }).start(capabilities);
 
 /** Makes a project of its own with Holdfast as a dependency, and returns the command that runs `main.ts`. */
-function project(world) {
+async function project(world) {
   const imports = {
     ...manifest.imports,
     "@holdfast/holdfast/shim": toFileUrl(projectPath("shim/mod.ts")).href,
@@ -20,8 +21,7 @@ function project(world) {
   world.write("project/deno.json", JSON.stringify({ imports }));
   Deno.copyFileSync(projectPath("deno.lock"), world.path("project/deno.lock"));
   // The link to Holdfast changes the lock file, and the world's bare environment may reach no registry.
-  const install = { args: ["install", "--quiet"], cwd: world.path("project"), stderr: "inherit" };
-  assert(new Deno.Command(Deno.execPath(), install).outputSync().success);
+  await succeed([Deno.execPath(), "install", "--quiet"], { cwd: world.path("project") });
   return [Deno.execPath(), "run", "-A", "-q", world.path("project/main.ts")];
 }
 
@@ -29,7 +29,7 @@ for (const modern of [false, true]) {
   worldTest(
     `the example's jobs outlive their shim, and an upgrade [modern: ${modern}]`,
     async (world) => {
-      const command = project(world);
+      const command = await project(world);
       for (const name of ["main.ts", "server.ts"]) {
         Deno.copyFileSync(projectPath(`examples/jobs/${name}`), world.path("project", name));
       }
@@ -141,7 +141,7 @@ worldTest(
 );
 
 worldTest("an entry file that never runs the daemon is explained to the client", async (world) => {
-  const command = project(world);
+  const command = await project(world);
   for (const daemon of ["project/main.ts", "empty.js"]) {
     const bundlePath = JSON.stringify(world.write(daemon));
     world.write(

@@ -5,6 +5,7 @@ import { attempt } from "../shim/files.ts";
 import { killTree } from "../shim/process/group.ts";
 import { TOKEN } from "./acp/peers.ts";
 import { cutAgent, WHOLE_TURN } from "./package/cut_agent.ts";
+import { serveFetch } from "./support/loopback.ts";
 import { until } from "./support/until.ts";
 import { projectPath, worldTest } from "./support/world.ts";
 
@@ -34,7 +35,7 @@ worldTest("a page in Chromium loses nothing of a turn whose connection is cut", 
   await bundleLibrary(site);
   Deno.copyFileSync(projectPath("tests/package/turn.js"), world.path("site", "turn.js"));
   let outcome;
-  const server = Deno.serve({ hostname: "127.0.0.1", port: 0, onListen() {} }, async (request) => {
+  const host = serveFetch(world, async (request) => {
     const { pathname } = new URL(request.url);
     if (pathname === "/outcome") outcome = await request.json();
     const [body, type] = pathname === "/"
@@ -42,8 +43,7 @@ worldTest("a page in Chromium loses nothing of a turn whose connection is cut", 
       : [attempt(() => Deno.readFileSync(site + pathname)), "text/javascript"];
     return new Response(body, { status: body ? 200 : 404, headers: { "content-type": type } });
   });
-  world.defer(() => void server.shutdown());
-  const origin = `http://127.0.0.1:${server.addr.port}`;
+  const origin = `http://${host}`;
   const agent = await cutAgent(world, { origins: [origin] });
 
   const browser = new Deno.Command(Deno.env.get("CHROMIUM") ?? "chromium", {

@@ -1,3 +1,4 @@
+/** The library's ways to connect an MCP client: with retries, with a signer, or as a proxy. */
 import * as v2 from "@modelcontextprotocol/client";
 import { Client } from "@modelcontextprotocol/sdk/client";
 import { SSEClientTransport } from "@modelcontextprotocol/sdk/client/sse.js";

@@ -1,3 +1,4 @@
+/** The daemon: its election, its guards, its state folder and the commands that manage it. */
 import {
   assert,
   assertEquals,
@@ -13,17 +14,14 @@ import { describeCommand } from "../shim/daemon/redact.ts";
 import { namesIn } from "../shim/files.ts";
 import { Link } from "../shim/link/link.ts";
 import { Lock } from "../shim/link/lock.ts";
+import { folderOf, modeOf } from "./support/daemon.ts";
+import { onLoopback } from "./support/loopback.ts";
 import { until } from "./support/until.ts";
 import { isAlive, LINUX, POSIX, worldTest } from "./support/world.ts";
 
-const folderOf = (world) => world.path("state", "apps", "holdfast");
-
 /** Listens on loopback for the rest of the test, and returns the port. */
-async function occupy(world, port = 0, onConnection = () => {}) {
-  const server = createServer((socket) => onConnection(socket.on("error", () => {})));
-  await once(server.listen(port, "127.0.0.1"), "listening");
-  world.defer(() => void server.close());
-  return server.address().port;
+async function occupy(world, port, onConnection) {
+  return (await onLoopback(world, createServer(onConnection), port)).port;
 }
 
 worldTest("shims that start together elect one daemon", async (world) => {
@@ -134,7 +132,6 @@ worldTest(
 
 worldTest("state is private to its user", async (world) => {
   await world.connect();
-  const modeOf = (path) => Deno.statSync(path).mode & 0o777;
   assertEquals(
     [world.path("state"), `${folderOf(world)}/leader.json`, `${folderOf(world)}/logs/daemon.log`]
       .map(modeOf),

@@ -1,4 +1,6 @@
+/** The library where permissions are few, as on an edge runtime. */
 import { assert, assertEquals, assertStringIncludes } from "@std/assert";
+import manifest from "../deno.json" with { type: "json" };
 import { TOKEN } from "./acp/peers.ts";
 import { cutAgent, WHOLE_TURN } from "./package/cut_agent.ts";
 import { remoteFixture } from "./package/tools.ts";
@@ -41,8 +43,7 @@ worldTest("the edge example streams a whole answer over a cut connection", async
 });
 
 worldTest("importing any export needs no permission, and starts nothing", async (world) => {
-  const { exports } = JSON.parse(Deno.readTextFileSync(projectPath("deno.json")));
-  const imports = Object.keys(exports).map((path) =>
+  const imports = Object.keys(manifest.exports).map((path) =>
     `import "@holdfast/holdfast${path.slice(1)}";`
   );
   const script = world.write("import.js", imports.join("\n"));

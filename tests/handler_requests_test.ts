@@ -3,7 +3,7 @@ import { assert, assertEquals, assertStringIncludes } from "@std/assert";
 import { MAX_FRAME_BYTES } from "../mcp/wire/frame.ts";
 import { emptyResult, handlerTest } from "./support/handler.ts";
 import { messagesOf, MODERN, statusOf } from "./support/http.ts";
-import { Random } from "./support/random.ts";
+import { forEachSeed } from "./support/random.ts";
 
 handlerTest("only 2025-03-26 has batches", {}, async ({ connect }) => {
   const batch = [{ id: "a", method: "ping" }, { method: "n" }, { id: "b", method: "ping" }];
@@ -48,21 +48,19 @@ handlerTest("no headers make the handler throw, hang or admit a stranger", {
   const words = [id, MODERN, "2025-11-25", "application/json", "text/event-stream", "*/*", "-1"];
   const pieces = [...words, ..."/,;= *\té", "q=0", "__proto__", "9".repeat(30), "chunked"];
   const names = ["accept", "content-type", "content-length", "transfer-encoding", "last-event-id"];
-  for (let seed = 0; seed < 1500; seed++) {
-    const random = new Random(seed);
-    const junk = () => Array.from({ length: random.below(4) }, () => random.pick(pieces)).join("");
+  await forEachSeed(1500, async (random) => {
     const headers = Object.fromEntries(
       [...names, "mcp-session-id", "mcp-protocol-version"].filter(() => random.chance(0.3))
-        .map((name) => [name, random.chance(0.2) ? undefined : junk()]),
+        .map((name) => [name, random.chance(0.2) ? undefined : random.text(pieces, 4)]),
     );
     const isGet = random.chance(0.3);
     const response =
       await (isGet ? client.fetch("GET", { headers }) : client.request("ping", {}, { headers }));
-    assert([200, 400, 404, 405, 406, 413, 415].includes(await statusOf(response)), `seed ${seed}`);
+    assert([200, 400, 404, 405, 406, 413, 415].includes(await statusOf(response)));
     const presented = "mcp-session-id" in headers ? headers["mcp-session-id"]?.trim() : id;
     const modern = !isGet && presented === undefined && headers["mcp-protocol-version"];
-    assert(!response.ok || presented === id || modern, `seed ${seed}`);
-  }
+    assert(!response.ok || presented === id || modern);
+  });
 });
 
 handlerTest("a body passes at the limit and gets 413 above it", {}, async ({ connect }) => {

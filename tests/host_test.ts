@@ -1,3 +1,4 @@
+/** `holdfast -- <command>`: what passes between a client and its server, and how both end. */
 import {
   assert,
   assertEquals,
@@ -8,6 +9,7 @@ import {
 import { delay } from "@std/async/delay";
 import { ErrorCode, MAX_FRAME_BYTES } from "../mcp/wire/frame.ts";
 import { HostedServer } from "../shim/daemon/hosted_server.ts";
+import { PREMISES } from "./support/daemon.ts";
 import { until } from "./support/until.ts";
 import { HOLDFAST, isAlive, LINUX, memoryOf, POSIX, worldTest } from "./support/world.ts";
 
@@ -149,10 +151,7 @@ worldTest("a flood of stray stdout reaches the log in few writes", async (world)
   const script = 'console.log("noise\\n".repeat(10_000))';
   const server = new HostedServer(
     { command: Deno.execPath(), args: ["eval", script], cwd: world.dir, env: world.env },
-    {
-      reaper: { guard: (spawn) => spawn(), release() {} },
-      openLog: () => ({ write: (text) => writes.push(text), note() {} }),
-    },
+    { ...PREMISES, openLog: () => ({ write: (text) => writes.push(text), note() {} }) },
   );
   const channel = await server.start(new AbortController().signal);
   await new Promise((closed) => channel.listen({ ready() {}, closed }));

@@ -1,4 +1,6 @@
+/** The two HTTP clients under the remote transports, and the reader of events. */
 import { assert, assertEquals, assertRejects } from "@std/assert";
+import { delay } from "@std/async/delay";
 import { gzipSync } from "node:zlib";
 import { readEvents } from "../mcp/client/event_stream.ts";
 import { readBody } from "../mcp/client/http_body.ts";
@@ -6,7 +8,7 @@ import { TooLarge, Unsent } from "../mcp/client/http_errors.ts";
 import { overFetch } from "../mcp/client/over_fetch.ts";
 import { directHttp } from "../shim/remote/direct_http.ts";
 import { tunnelProxy } from "./support/proxy.ts";
-import { Random } from "./support/random.ts";
+import { forEachSeed, Random } from "./support/random.ts";
 import { listen } from "./support/remote.ts";
 import { certificates } from "./support/tls.ts";
 import { until } from "./support/until.ts";
@@ -150,16 +152,12 @@ worldTest("a TLS handshake that is never answered ends at the time limit", async
 Deno.test("events read the same however their bytes are cut", async () => {
   const stream =
     "\uFEFFid: 1\r\nretry: 5\r\ndata:\r\n\r\n: note\nevent: a\ndata: é\ndata: \uFEFF😀\n\nid: 2\ndata: cut";
-  for (let seed = 0; seed < 200; seed++) {
-    const [pieces, events, cursor] = [chunked(stream, new Random(seed)), [], {}];
+  await forEachSeed(200, async (random) => {
+    const [pieces, events, cursor] = [chunked(stream, random), [], {}];
     const sink = { event: (...event) => events.push(event), ready() {} };
     await readEvents({ read: () => Promise.resolve(pieces.shift() ?? null) }, sink, cursor);
-    assertEquals(
-      [events, cursor],
-      [[["a", "é\n\uFEFF😀"]], { lastEventId: "1", retryMs: 5 }],
-      `seed ${seed}`,
-    );
-  }
+    assertEquals([events, cursor], [[["a", "é\n\uFEFF😀"]], { lastEventId: "1", retryMs: 5 }]);
+  });
 });
 
 Deno.test("no event is read while the receiver has no room", async () => {
@@ -167,7 +165,7 @@ Deno.test("no event is read while the receiver has no room", async () => {
   const room = Promise.withResolvers();
   const read = () => Promise.resolve(reads++ < 3 ? encoder.encode("data: x\n\n") : null);
   const done = readEvents({ read }, { event() {}, ready: () => room.promise });
-  await new Promise((resolve) => setTimeout(resolve));
+  await delay(0);
   assertEquals(reads, 1);
   room.resolve();
   await done;

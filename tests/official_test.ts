@@ -6,6 +6,7 @@ import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js"
 import * as schemas from "@modelcontextprotocol/sdk/types.js";
 import { assert, assertEquals } from "@std/assert";
 import { toFileUrl } from "@std/path";
+import manifest from "../deno.json" with { type: "json" };
 import { until } from "./support/until.ts";
 import { denoRun, HOLDFAST, worldTest } from "./support/world.ts";
 
@@ -39,7 +40,7 @@ async function legacyClient(world, launch) {
 }
 
 worldTest("server-everything behaves the same through Holdfast", async (world) => {
-  const server = denoRun("npm:@modelcontextprotocol/server-everything@2026.8.31");
+  const server = denoRun(manifest.imports["@modelcontextprotocol/server-everything"]);
   const transcript = await assertInvisible(world, server, async (launch) => {
     const client = await legacyClient(world, launch);
     const call = (name, args = {}, options) =>
@@ -79,7 +80,7 @@ worldTest("server-everything behaves the same through Holdfast", async (world) =
 });
 
 worldTest("server-filesystem behaves the same through Holdfast", async (world) => {
-  const server = denoRun("npm:@modelcontextprotocol/server-filesystem@2026.8.31");
+  const server = denoRun(manifest.imports["@modelcontextprotocol/server-filesystem"]);
   const path = world.path("root", "é.txt");
   const transcript = await assertInvisible(world, server, async (launch) => {
     const client = await legacyClient(world, launch);

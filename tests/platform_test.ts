@@ -4,13 +4,9 @@ import { readText, streamReader } from "../shim/io.ts";
 import { Processes } from "../shim/process/group.ts";
 import { spawnHidden } from "../shim/process/hidden.ts";
 import { selfCommand, V8_FLAGS } from "../shim/process/self.ts";
-import {
-  taskkill,
-  windowsCandidates,
-  windowsInvocation,
-  withholdStdio,
-} from "../shim/process/windows.ts";
-import { Random } from "./support/random.ts";
+import { taskkill, windowsCandidates, windowsInvocation } from "../shim/process/windows.ts";
+import { withholdStdio } from "../shim/process/windows.ts";
+import { forEachSeed } from "./support/random.ts";
 import { POSIX, worldTest } from "./support/world.ts";
 
 Deno.test("a compiled program starts itself, and anything else starts Deno", () => {
@@ -46,17 +42,15 @@ function splitArguments(line) {
     .map(([, arg]) => arg.replace(/(\\+)("|$)/g, unescape));
 }
 
-Deno.test("any argument reaches a batch file's program as text", () => {
+Deno.test("any argument reaches a batch file's program as text", async () => {
   const marks = [...` \t"\\^&|<>()%!,;=*?'é/a`];
-  for (let seed = 0; seed < 500; seed++) {
-    const random = new Random(seed);
-    const word = () => Array.from({ length: random.below(7) }, () => random.pick(marks)).join("");
-    const args = [word(), word()];
+  await forEachSeed(500, (random) => {
+    const args = [random.text(marks, 7), random.text(marks, 7)];
     const call = windowsInvocation("C:\\a (b)\\npx.cmd", args, { ComSpec: "C:\\cmd.exe" });
     assertEquals([call.command, ...call.args.slice(0, 3)], ["C:\\cmd.exe", "/d", "/s", "/c"]);
     const [, forwarded] = throughCmd(call.args[3].slice(1, -1)).split("C:\\a (b)\\npx.cmd ");
-    assertEquals(splitArguments(throughCmd(forwarded)), args, `seed ${seed}`);
-  }
+    assertEquals(splitArguments(throughCmd(forwarded)), args);
+  });
 });
 
 Deno.test("a batch file is refused a line break, and a program is started without cmd.exe", () => {

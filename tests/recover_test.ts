@@ -1,3 +1,4 @@
+/** What a client of a hosted server sees when the server or the daemon dies or restarts. */
 import {
   assert,
   assertEquals,
@@ -167,15 +168,20 @@ worldTest(
   },
 );
 
-worldTest("--watch restarts on a change, also when an editor replaces the file", async (world) => {
-  const file = world.write("server.js");
-  const client = await world.connect({ flags: ["--watch", file, "--watch", world.folder("src")] });
-  const replace = () => Deno.renameSync(world.write("draft", "new"), file);
-  for (const change of [replace, replace, () => world.write("src/module.js")]) {
+/** Makes each change in turn, and waits for the restart that it causes. */
+async function restartsOn(client, changes) {
+  for (const change of changes) {
     const { pid } = await client.call("inspect");
     change();
     await until("another process answers", async () => (await client.call("inspect")).pid !== pid);
   }
+}
+
+worldTest("--watch restarts on a change, also when an editor replaces the file", async (world) => {
+  const file = world.write("server.js");
+  const client = await world.connect({ flags: ["--watch", file, "--watch", world.folder("src")] });
+  const replace = () => Deno.renameSync(world.write("draft", "new"), file);
+  await restartsOn(client, [replace, replace, () => world.write("src/module.js")]);
 });
 
 worldTest("--watch misses no change that is made between two clients", async (world) => {
@@ -194,14 +200,7 @@ worldTest("--watch goes on after a clean build has deleted the folder", async (w
   for (const path of [build(), world.path("dist")]) {
     const client = await world.connect({ flags: ["--watch", path] });
     const clean = () => (Deno.removeSync(world.path("dist"), { recursive: true }), build());
-    for (const change of [clean, clean, build]) {
-      const { pid } = await client.call("inspect");
-      change();
-      await until(
-        "another process answers",
-        async () => (await client.call("inspect")).pid !== pid,
-      );
-    }
+    await restartsOn(client, [clean, clean, build]);
     await client.end();
   }
 });

@@ -4,7 +4,7 @@ import { Loss } from "../mcp/wire/channel.ts";
 import { ErrorCode } from "../mcp/wire/frame.ts";
 import { Meta } from "../mcp/wire/protocol.ts";
 import { CHILD_POLICY } from "../shim/daemon/child_policy.ts";
-import { Random } from "./support/random.ts";
+import { forEachSeed } from "./support/random.ts";
 import { Simulation } from "./support/simulation.ts";
 import { until } from "./support/until.ts";
 
@@ -173,8 +173,7 @@ Deno.test("a restart frees a client that waits for a server which has stopped re
 });
 
 /** Plays one random schedule of a client, servers and faults, and then lets everything settle. */
-function playSchedule(seed) {
-  const random = new Random(seed);
+function playSchedule(random) {
   const legacy = random.chance(0.6);
   const sim = legacy ? new Simulation().handshake() : new Simulation();
   const { machine } = sim;
@@ -256,12 +255,6 @@ function playSchedule(seed) {
   assert(live().length <= 1, "a retired channel was left open");
 }
 
-Deno.test("under random faults, every request is answered once, runs at most once, and in order", () => {
-  for (let seed = 0; seed < 1000; seed++) {
-    try {
-      playSchedule(seed);
-    } catch (cause) {
-      throw new Error(`Seed ${seed} failed`, { cause });
-    }
-  }
+Deno.test("under random faults, every request is answered once, runs at most once, and in order", async () => {
+  await forEachSeed(1000, playSchedule);
 });

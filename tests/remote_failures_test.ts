@@ -1,7 +1,7 @@
 /** What `holdfast <url>` makes of a request that is refused, put off or left unanswered. */
 import { assert, assertEquals, assertMatch, assertRejects } from "@std/assert";
 import { ErrorCode } from "../mcp/wire/frame.ts";
-import { echo, event, JSON_TYPE, listen, onTool, SSE, sseRemote } from "./support/remote.ts";
+import { echo, event, listen, onTool, sendError, SSE, sseRemote } from "./support/remote.ts";
 import { streamableRemote, toolResult } from "./support/remote.ts";
 import { until } from "./support/until.ts";
 import { worldTest } from "./support/world.ts";
@@ -10,8 +10,7 @@ worldTest(
   "a request that is turned down gets the server's error, and the session stays",
   async (world) => {
     const refusal = (status, code) => (response) =>
-      response.writeHead(status, JSON_TYPE)
-        .end(JSON.stringify({ jsonrpc: "2.0", id: null, error: { code, message: "No" } }));
+      sendError(response, status, { code, message: "No" });
     const tools = {
       bad: refusal(400, -32602),
       unknown: refusal(404, -32601),
@@ -37,16 +36,12 @@ worldTest(
     const remote = await streamableRemote(world, {
       before({ message: { id, method, params } = {} }, response) {
         const [status, code] = method === "ping" ? [400, -32601] : [Number(params?.name), -32002];
-        return status && response.writeHead(status, JSON_TYPE)
-          .end(JSON.stringify({ jsonrpc: "2.0", id, error: { code, message: "No" } }));
+        return status && sendError(response, status, { code, message: "No" }, id);
       },
     });
     const client = await world.spawn([remote.url]).start();
     for (const name of ["404", "400"]) {
-      assertEquals(
-        (await client.attempt(name)).error.code,
-        -32002,
-      );
+      assertEquals((await client.attempt(name)).error.code, -32002);
     }
     assertEquals([remote.runs("initialize"), remote.seen("tools/call").length], [1, 2]);
   },

@@ -1,3 +1,4 @@
+/** `holdfast <url>` between the official clients and servers, and in the modern era. */
 import { Client } from "@modelcontextprotocol/client";
 import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
 import { InMemoryEventStore } from "@modelcontextprotocol/sdk/examples/shared/inMemoryEventStore.js";
@@ -5,7 +6,9 @@ import { McpServer as LegacyServer } from "@modelcontextprotocol/sdk/server/mcp.
 import { WebStandardStreamableHTTPServerTransport } from "@modelcontextprotocol/sdk/server/webStandardStreamableHttp.js";
 import { createMcpHandler, fromJsonSchema, McpServer } from "@modelcontextprotocol/server";
 import { assertEquals } from "@std/assert";
+import { delay } from "@std/async/delay";
 import { META } from "./support/client.ts";
+import { serveFetch } from "./support/loopback.ts";
 import { event, listen, SSE, sseRemote, streamableRemote, toolResult } from "./support/remote.ts";
 import { until } from "./support/until.ts";
 import { HOLDFAST, worldTest } from "./support/world.ts";
@@ -20,12 +23,11 @@ function officialRemote(world) {
     return server;
   });
   const log = [];
-  const server = Deno.serve({ hostname: "127.0.0.1", port: 0, onListen() {} }, (request) => {
+  const host = serveFetch(world, (request) => {
     log.push(request.headers);
     return handler.fetch(request);
   });
-  world.defer(() => server.shutdown());
-  return { url: `http://127.0.0.1:${server.addr.port}/mcp`, log };
+  return { url: `http://${host}/mcp`, log };
 }
 
 worldTest(
@@ -34,10 +36,7 @@ worldTest(
     const remote = officialRemote(world);
     const client = await world.spawn([remote.url], { modern: true }).start();
     for (const region of ["é", "west"]) {
-      assertEquals(
-        await client.call("where", { region }),
-        region,
-      );
+      assertEquals(await client.call("where", { region }), region);
     }
     assertEquals(
       remote.log.map((headers) => [headers.get("mcp-method"), headers.get("mcp-param-region")]),
@@ -122,16 +121,16 @@ worldTest(
       retryInterval: 10,
     });
     await server.connect(transport);
-    const http = Deno.serve({ hostname: "127.0.0.1", port: 0, onListen() {} }, async (request) => {
+    const host = serveFetch(world, async (request) => {
       const response = await transport.handleRequest(request);
       resumed ||= request.headers.has("last-event-id");
       return response;
     });
-    world.defer(() => server.close().then(() => http.shutdown()));
+    world.defer(() => server.close());
     const roots = [{ uri: "file:///a" }];
     // This store orders events by the millisecond, and by chance within one.
-    const answer = () => new Promise((resolve) => setTimeout(resolve, 5, { roots }));
-    const client = world.spawn([`http://127.0.0.1:${http.addr.port}/mcp`], { answer });
+    const answer = () => delay(5).then(() => ({ roots }));
+    const client = world.spawn([`http://${host}/mcp`], { answer });
     assertEquals(await (await client.start({ roots: {} })).call("ask"), roots);
   },
 );

@@ -1,5 +1,6 @@
 /** `holdfast <url>` over Streamable HTTP: its session, streams and limits. */
 import { assert, assertEquals, assertMatch } from "@std/assert";
+import { delay } from "@std/async/delay";
 import { ErrorCode, MAX_FRAME_BYTES } from "../mcp/wire/frame.ts";
 import { echo, event, JSON_TYPE, onTool, SSE, streamableRemote } from "./support/remote.ts";
 import { toolResult } from "./support/remote.ts";
@@ -15,7 +16,7 @@ worldTest(
       stream: true,
       async before({ message, method }) {
         if (message?.method === "notifications/initialized") {
-          await new Promise((resolve) => setTimeout(resolve, 100));
+          await delay(100);
           accepted = true;
         } else if (!accepted && message?.method !== "initialize") early.push(method);
       },

@@ -1,3 +1,4 @@
+/** `ModernGateway`, which puts a stdio server of the modern era behind HTTP. */
 import { assert, assertEquals, assertFalse } from "@std/assert";
 import { encodeBase64 } from "@std/encoding/base64";
 import { mock } from "node:test";
@@ -6,8 +7,9 @@ import { ModernGateway } from "../mcp/server/modern_gateway.ts";
 import { deferred } from "../mcp/wire/channel.ts";
 import { errorFor, notification, request, resultFor } from "../mcp/wire/frame.ts";
 import { META } from "./support/client.ts";
-import { Events, HttpClient, messagesOf, MODERN, statusOf } from "./support/http.ts";
-import { Random } from "./support/random.ts";
+import { clientOf } from "./support/handler.ts";
+import { Events, messagesOf, MODERN, statusOf } from "./support/http.ts";
+import { forEachSeed } from "./support/random.ts";
 import { until } from "./support/until.ts";
 
 const mirrored = (header, type) => ({ type, "x-mcp-header": header });
@@ -60,9 +62,7 @@ function gatewayTest(name, body) {
     const handler = new McpHandler({
       stateless: (request, frame) => gateway.answer(request, frame),
     });
-    const client = new HttpClient("http://localhost/mcp", {
-      send: (request) => handler.fetch(request),
-    });
+    const client = clientOf(handler);
     const call = (args, headers) =>
       client.modern("tools/call", { name: "t", arguments: args }, { headers });
     try {
@@ -105,16 +105,13 @@ gatewayTest("headers must say what the body says", async ({ server, call }) => {
 
 gatewayTest("any text passes when wrapped, and no other header does", async ({ call }) => {
   const pieces = [..."aZ9+/=? \té", "=?base64?", "?=", "YQ==", "😀", "\ufeff", "\r\n"];
-  for (let seed = 0; seed < 500; seed++) {
-    const random = new Random(seed);
-    const junk = (from) =>
-      Array.from({ length: random.below(5) }, () => random.pick(from)).join("");
-    const [region, header] = [junk(pieces), junk(pieces.slice(0, -3)).trim()];
+  await forEachSeed(500, async (random) => {
+    const [region, header] = [random.text(pieces, 5), random.text(pieces.slice(0, -3), 5).trim()];
     const outcome = (value) => outcomeOf(call({ region }, { "mcp-param-region": value }));
-    assertEquals(await outcome(wrapped(region)), ACCEPTED, `seed ${seed}`);
-    if (header === region || header === wrapped(region)) continue;
-    assertEquals(await outcome(header), MISMATCH, `seed ${seed}`);
-  }
+    assertEquals(await outcome(wrapped(region)), ACCEPTED);
+    if (header === region || header === wrapped(region)) return;
+    assertEquals(await outcome(header), MISMATCH);
+  });
 });
 
 gatewayTest("tools are listed once, and again when a schema changes", async (context) => {

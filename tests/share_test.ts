@@ -1,18 +1,16 @@
+/** `--share`: several clients on one server process. */
 import { assert, assertEquals, assertNotEquals, assertStringIncludes } from "@std/assert";
 import { Recovery } from "../mcp/client/recovery.ts";
 import { MAX_FRAME_BYTES } from "../mcp/wire/frame.ts";
 import { CHILD_POLICY } from "../shim/daemon/child_policy.ts";
 import { PER_CLIENT_VARIABLES } from "../shim/daemon/launch_identity.ts";
 import { SharedServers } from "../shim/daemon/shared_servers.ts";
+import { PREMISES } from "./support/daemon.ts";
 import { frameOf } from "./support/simulation.ts";
 import { until } from "./support/until.ts";
 import { projectPath, worldTest } from "./support/world.ts";
 
 const flags = ["--share"];
-const PREMISES = {
-  reaper: { guard: (spawn) => spawn(), release() {} },
-  openLog: () => ({ write() {}, note() {} }),
-};
 const pidOf = async (client) => (await client.call("inspect")).pid;
 
 for (const modern of [false, true]) {

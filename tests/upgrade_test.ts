@@ -2,6 +2,7 @@ import { assertEquals, assertNotEquals } from "@std/assert";
 import { build } from "../scripts/build.ts";
 import { dial } from "../shim/link/handshake.ts";
 import { Lock } from "../shim/link/lock.ts";
+import { folderOf } from "./support/daemon.ts";
 import { until } from "./support/until.ts";
 import { bundleRun, isAlive, worldTest } from "./support/world.ts";
 
@@ -41,7 +42,7 @@ worldTest(
     const client = await world.connect();
     const { pid } = await client.call("inspect");
     const [daemon] = world.daemons();
-    const lock = Lock.leader(world.path("state", "apps", "holdfast"));
+    const lock = Lock.leader(folderOf(world));
     for (const takesLock of [false, true]) {
       const { link } = await dial(daemon, "yield", { version: "999.0.0" }, { proofMs: 30_000 });
       if (takesLock) assertEquals(lock.tryAcquire(), true);

@@ -1,23 +1,19 @@
 /** Runs the official conformance CLI, and counts what it found. */
 import { join } from "@std/path";
-import manifest from "../../deno.json" with { type: "json" };
 import { attempt, namesIn } from "../../shim/files.ts";
-import { ROOT } from "../build.ts";
+import { denoRun, type World } from "../../tests/support/world.ts";
 
-export const CLI: string = manifest.imports["@modelcontextprotocol/conformance"];
+/** Holds the CLI's own servers to loopback. */
+const CLI = denoRun("scripts/conformance/cli.ts");
 /** The last revision of each era. */
 export const REVISIONS = ["2025-11-25", "2026-07-28"] as const;
 
 export interface Suite {
+  readonly world: World;
   readonly mode: "server" | "client";
   readonly revision: string;
-  /** What the CLI tests: `--url URL` or `--command COMMAND`, with any further flags. */
-  readonly args: readonly string[];
-  readonly env?: Record<string, string>;
   /** Scenarios that the revision does not score, and that must pass here all the same. */
   readonly extras?: readonly string[];
-  /** Required scenarios that a transparent proxy cannot pass, each with the reason. */
-  readonly expectedFailures?: Readonly<Record<string, string>>;
 }
 
 export interface Tally {
@@ -25,10 +21,8 @@ export interface Tally {
   readonly revision: string;
   readonly required: number;
   readonly passed: number;
-  /** One line for each scenario that did not end as expected. Any of them fails the run. */
+  /** One line for each scenario that failed. Any of them fails the run. */
   readonly problems: string[];
-  /** One line for each expected failure. */
-  readonly excused: string[];
 }
 
 interface Check {
@@ -37,51 +31,37 @@ interface Check {
   readonly errorMessage?: string;
 }
 
-/** Runs every scenario of a revision. In client mode the CLI starts them all at once. */
-export async function runSuite(suite: Suite): Promise<Tally> {
-  const { mode, revision, args, env } = suite;
-  const results = await Deno.makeTempDir({ prefix: "holdfast-conformance-" });
-  try {
-    await runCli([mode, ...args, "--requirements", revision, "--output-dir", results], env);
-    return await tally(suite, results);
-  } finally {
-    await Deno.remove(results, { recursive: true });
-  }
+/** Runs the CLI in the suite's mode, and has it leave its results where {@link tally} looks. */
+export function runCli(suite: Suite, args: string[], env?: Record<string, string>) {
+  const { world, mode } = suite;
+  return world.run([mode, ...args, "--output-dir", resultsOf(suite)], { command: CLI, env });
 }
 
-/** Returns its stdout. Its exit code is of no use, since it knows nothing of our expectations. */
-export async function runCli(args: string[], env?: Record<string, string>): Promise<string> {
-  const { stdout } = await new Deno.Command(Deno.execPath(), {
-    args: ["run", "-A", "-q", "--config", join(ROOT, "deno.json"), CLI, ...args],
-    env: { NO_COLOR: "1", ...env },
-  }).output();
-  return new TextDecoder().decode(stdout);
+function resultsOf({ world, mode, revision }: Suite): string {
+  return world.path("results", mode, revision);
 }
 
-export async function requiredScenarios({ mode, revision }: Suite): Promise<string[]> {
-  const sections = (await runCli(["list", "--requirements", revision])).split("\n\n");
+export async function requiredScenarios({ world, mode, revision }: Suite): Promise<string[]> {
+  const { stdout } = await world.run(["list", "--requirements", revision], { command: CLI });
+  const sections: string[] = stdout.split("\n\n");
   const section = sections.find((text) => text.toLowerCase().startsWith(`${mode} scenarios`));
-  if (!section) throw new Error(`${CLI} lists no ${mode} scenarios for ${revision}`);
+  if (!section) throw new Error(`The CLI lists no ${mode} scenarios for ${revision}`);
   return [...section.matchAll(/^ +- (\S+)/gm)].map(([, name]) => name);
 }
 
-/** Counts the results that the CLI has left in the folder given as its `--output-dir`. */
-export async function tally(suite: Suite, results: string): Promise<Tally> {
-  const { mode, revision, extras = [], expectedFailures = {} } = suite;
+/** Counts the results of {@link runCli}. */
+export async function tally(suite: Suite): Promise<Tally> {
+  const { mode, revision, extras = [] } = suite;
   const required = await requiredScenarios(suite);
   const problems: string[] = [];
-  const excused: string[] = [];
   let passed = 0;
   for (const scenario of [...required, ...extras]) {
-    const failure = failureOf(
-      checksOf(mode === "server" ? `server-${scenario}` : scenario, results),
-    );
-    const reason = expectedFailures[scenario];
-    if (!failure && required.includes(scenario)) passed++;
-    if (failure && reason) excused.push(`${scenario}: ${reason}`);
-    else if (failure || reason) problems.push(`${scenario}: ${failure ?? "no longer fails"}`);
+    const name = mode === "server" ? `server-${scenario}` : scenario;
+    const failure = failureOf(checksOf(name, resultsOf(suite)));
+    if (failure) problems.push(`${scenario}: ${failure}`);
+    else if (required.includes(scenario)) passed++;
   }
-  return { mode, revision, required: required.length, passed, problems, excused };
+  return { mode, revision, required: required.length, passed, problems };
 }
 
 /** Each scenario's folder is its name, which may hold a slash, and then the time. */

@@ -1,6 +1,7 @@
 /** A real client and the SDK's example agent. Installs acpx with npm, so only `test:acp` runs it. */
 import { assertEquals, assertMatch } from "@std/assert";
 import { fromFileUrl } from "@std/path";
+import { succeed } from "../package/tools.ts";
 import { until } from "../support/until.ts";
 import { denoRun, HOLDFAST, worldTest } from "../support/world.ts";
 import { linkTo, serve, TOKEN } from "./peers.ts";
@@ -8,9 +9,7 @@ import { linkTo, serve, TOKEN } from "./peers.ts";
 worldTest(
   "acpx has a turn with the example agent through both commands, across a cut",
   async (world) => {
-    const args = ["install", "--ignore-scripts", "--prefix", world.dir, "acpx@0.19.1"];
-    const npm = await new Deno.Command("npm", { args }).output();
-    assertEquals(npm.code, 0, new TextDecoder().decode(npm.stderr));
+    await succeed(["npm", "install", "--ignore-scripts", "--prefix", world.dir, "acpx@0.19.1"]);
     // It needs a newer Node than the project does, and runs as well on Deno.
     const command = [Deno.execPath(), "run", "-A", "--node-modules-dir=manual", "npm:acpx"];
 

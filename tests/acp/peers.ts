@@ -1,8 +1,8 @@
 /** Servers and clients for the ACP tests. Each lives until its world ends. */
-import { once } from "node:events";
 import { createServer } from "node:http";
 import { WebSocket as NodeWebSocket, WebSocketServer } from "ws";
 import { createAcpHandler } from "../../acp/mod.ts";
+import { onLoopback, serveFetch } from "../support/loopback.ts";
 import { until } from "../support/until.ts";
 import { bundleRun, projectPath } from "../support/world.ts";
 import { Link } from "./link.ts";
@@ -21,18 +21,13 @@ export const chunk = (sessionId, text) => ({
   sessionId,
   update: { sessionUpdate: "agent_message_chunk", content: { type: "text", text } },
 });
+export const tell = (peer, params) => peer.send({ method: "session/update", params });
 export const numerals = (count) => Array.from({ length: count }, (_, n) => String(n));
 
 /** A `node:http` server whose upgrades go to `onUpgrade`. Resolves to its URL. */
 export async function upgradeServer(world, onUpgrade) {
-  const sockets = new Set();
-  const server = createServer().on("upgrade", (request, socket, head) => {
-    sockets.add(socket.on("error", () => {}));
-    onUpgrade(request, socket, head);
-  });
-  await once(server.listen(0, "127.0.0.1"), "listening");
-  world.defer(() => (sockets.forEach((socket) => socket.destroy()), void server.close()));
-  return `ws://127.0.0.1:${server.address().port}/acp`;
+  const { port } = await onLoopback(world, createServer().on("upgrade", onUpgrade));
+  return `ws://127.0.0.1:${port}/acp`;
 }
 
 /** A WebSocket server that knows nothing of ACP, and adds `headers` to each 101. */
@@ -71,9 +66,9 @@ export function handlerServer(world, agent, options) {
     upgrade: Deno.upgradeWebSocket,
     ...options,
   });
-  const server = Deno.serve({ hostname: "127.0.0.1", port: 0, onListen() {} }, handler);
-  world.defer(() => handler.close().then(() => void server.shutdown()));
-  return `ws://127.0.0.1:${server.addr.port}/acp`;
+  const host = serveFetch(world, handler);
+  world.defer(() => handler.close());
+  return `ws://${host}/acp`;
 }
 
 /** `holdfast acp serve`, with its `url`. */

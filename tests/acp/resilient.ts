@@ -1,14 +1,13 @@
 /** What the tests of `createResilientStream` have in common. */
 import { createResilientStream } from "../../acp/mod.ts";
 import { until } from "../support/until.ts";
-import { AUTHORIZED, chunk, HELLO, linkTo, Peer } from "./peers.ts";
+import { AUTHORIZED, chunk, HELLO, linkTo, Peer, tell } from "./peers.ts";
 
 export const SESSION = { cwd: "/work", mcpServers: [], additionalDirectories: ["/lib"] };
 export const never = () => new Promise(() => {});
-export const say = (peer, text) =>
-  peer.send({ method: "session/update", params: chunk("s", text) });
+export const say = (peer, text) => tell(peer, chunk("s", text));
 export const textsOf = (peer) =>
-  peer.received("session/update").map((m) => m.params.update.content?.text);
+  peer.received("session/update").map(({ params }) => params.update.content?.text);
 
 /** A resilient client with the session "s" open, over a link that can be cut. */
 export async function connect(world, url, options) {

@@ -1,4 +1,4 @@
-import { chunk, handlerServer, linkTo, numerals, scriptedAgent } from "../acp/peers.ts";
+import { chunk, handlerServer, linkTo, numerals, scriptedAgent, tell } from "../acp/peers.ts";
 
 const WORDS = numerals(100);
 
@@ -22,7 +22,7 @@ export async function cutAgent(world, options) {
           await peer.request("session/request_permission", { sessionId, toolCall, options: [] });
           link.reset();
         }
-        await peer.send({ method: "session/update", params: chunk(sessionId, word) });
+        await tell(peer, chunk(sessionId, word));
       }
       return { stopReason: "end_turn" };
     },

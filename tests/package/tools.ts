@@ -10,10 +10,16 @@ export async function succeed([command, ...args], { cwd, env } = {}) {
   return out.trim();
 }
 
-/** The URL of the fixture server behind `holdfast serve`. */
-export async function remoteFixture(world) {
-  const server = world.spawn(["serve", "--", ...world.fixture()], {
-    env: { HOLDFAST_TOKEN: TOKEN },
+/** Waits until a process of `holdfast serve` listens, and returns its URL. */
+export function urlOf(server) {
+  return until("it listens", () => {
+    assertEquals(server.child.exitCode, null, `holdfast serve did not start: ${server.stderr}`);
+    return /Listening on (\S+)\n/.exec(server.stderr)?.[1];
   });
-  return (await until("it listens", () => /Listening on (\S+)\n/.exec(server.stderr)))[1];
+}
+
+/** The URL of the fixture server behind `holdfast serve`. */
+export function remoteFixture(world) {
+  const env = { HOLDFAST_TOKEN: TOKEN };
+  return urlOf(world.start(["serve", "--", ...world.fixture()], { env }));
 }

@@ -40,6 +40,11 @@ class Puppet {
   }
 }
 
+/** A client that calls `handler` with no socket between them. */
+export const clientOf = (handler) =>
+  new HttpClient("http://localhost/mcp", { send: (request) => handler.fetch(request) });
+
+/** A test of a handler with these `options`, which must close every channel that it opens. */
 export function handlerTest(name, options, body) {
   Deno.test(name, async () => {
     const servers = [];
@@ -47,8 +52,7 @@ export function handlerTest(name, options, body) {
       session: () => Promise.resolve(servers[servers.push(new Puppet()) - 1]),
       ...options,
     });
-    const stranger = () =>
-      new HttpClient("http://localhost/mcp", { send: (request) => handler.fetch(request) });
+    const stranger = () => clientOf(handler);
     const connect = async (version) => [await stranger().start(version), servers.at(-1)];
     try {
       await body({ handler, stranger, connect });

@@ -1,6 +1,6 @@
 /** An OAuth authorization server on loopback, and an MCP server that it protects. */
 import { createHash } from "node:crypto";
-import { JSON_TYPE, listen, streamableRemote } from "./remote.ts";
+import { listen, sendJson, streamableRemote } from "./remote.ts";
 
 /** It rotates refresh tokens, and checks PKCE, redirect URIs and the resource, as a strict one does. */
 export async function issuerOf(world, tls) {
@@ -53,8 +53,7 @@ export async function issuerOf(world, tls) {
   }
 
   const server = await listen(world, ({ path, query, body, message, headers }, response) => {
-    const json = (status, value) =>
-      response.writeHead(status, JSON_TYPE).end(JSON.stringify(value));
+    const json = (status, value) => sendJson(response, status, value);
     if (path === "/.well-known/oauth-authorization-server") {
       return json(200, {
         issuer: server.origin,
@@ -103,7 +102,7 @@ export async function protectedRemote(world, issuer, tls) {
           authorization_servers: [policy.issuer.origin],
           scopes_supported: ["read"],
         };
-        return response.writeHead(200, JSON_TYPE).end(JSON.stringify(metadata));
+        return sendJson(response, 200, metadata);
       }
       const refuse = (status, challenge) =>
         response.writeHead(status, { "www-authenticate": `Bearer ${challenge}` }).end();

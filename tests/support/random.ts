@@ -21,4 +21,20 @@ export class Random {
   pick(items) {
     return items[this.below(items.length)];
   }
+
+  /** Fewer than `bound` of the pieces, joined. */
+  text(pieces, bound) {
+    return Array.from({ length: this.below(bound) }, () => this.pick(pieces)).join("");
+  }
+}
+
+/** Runs `check(random, seed)` for each of `count` seeds in turn, and names the one that fails. */
+export async function forEachSeed(count, check) {
+  for (let seed = 0; seed < count; seed++) {
+    try {
+      await check(new Random(seed), seed);
+    } catch (cause) {
+      throw new Error(`Seed ${seed} fails`, { cause });
+    }
+  }
 }

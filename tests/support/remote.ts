@@ -2,12 +2,19 @@
 import { createServer } from "node:http";
 import { createServer as createSecureServer } from "node:https";
 import { text } from "node:stream/consumers";
+import { onLoopback } from "./loopback.ts";
 
 export const JSON_TYPE = { "content-type": "application/json" };
 export const SSE = { "content-type": "text/event-stream" };
 
 export const event = (message, id) =>
   `${id ? `id: ${id}\n` : ""}data: ${JSON.stringify({ jsonrpc: "2.0", ...message })}\n\n`;
+
+export const sendJson = (response, status, value) =>
+  response.writeHead(status, JSON_TYPE).end(JSON.stringify(value));
+
+export const sendError = (response, status, error, id = null) =>
+  sendJson(response, status, { jsonrpc: "2.0", id, error });
 
 /** What a tool of these servers returns, in the form that `Client.call` reads. */
 export const toolResult = (value) => ({
@@ -36,26 +43,13 @@ export async function listen(world, handler, tls) {
     await handler(entry, response);
   }
   const server = tls ? createSecureServer(tls, serve) : createServer(serve);
-  const up = (port) => new Promise((resolve) => server.listen(port, "127.0.0.1", resolve));
-  // `closeAllConnections` misses one in the middle of a TLS handshake, which has two minutes.
-  const sockets = new Set();
-  server.on(
-    "connection",
-    (socket) => sockets.add(socket.on("close", () => sockets.delete(socket))),
-  );
-  const down = () =>
-    new Promise((
-      resolve,
-    ) => (server.close(resolve), sockets.forEach((socket) => socket.destroy())));
-  await up(0);
-  const { port } = server.address();
-  world.defer(down);
+  const { port, up, down } = await onLoopback(world, server);
   return {
     log,
     port,
     origin: `${tls ? "https" : "http"}://127.0.0.1:${port}`,
     down,
-    up: () => up(port),
+    up,
     /** The requests that carried this JSON-RPC method, or had this HTTP one. */
     seen: (name) =>
       log.filter(({ method, message }) => method === name || message?.method === name),
@@ -96,10 +90,7 @@ export async function streamableRemote(
     let session = headers["mcp-session-id"];
     if (message?.method === "initialize") sessions.add(session = crypto.randomUUID());
     if (!sessions.has(session)) {
-      const error = { code: -32000, message: "No valid session" };
-      return response.writeHead(lostStatus, JSON_TYPE).end(
-        JSON.stringify({ jsonrpc: "2.0", id: null, error }),
-      );
+      return sendError(response, lostStatus, { code: -32000, message: "No valid session" });
     }
     if (method === "DELETE") return sessions.delete(session), response.end();
     if (method === "GET") {
