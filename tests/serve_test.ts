@@ -71,6 +71,20 @@ worldTest("the v1 client reaches server-everything, roots and progress included"
   assertEquals(steps.slice(0, 2), [1, 2]);
 });
 
+worldTest("--share seats sessions at one process, which is replaced under them", async (world) => {
+  const { process, client } = await serve(world, world.fixture(), { flags: ["--share"] });
+  const clients = [await client().start(), await client().start(), await client().start()];
+  const tags = clients.map((each, value) => valueOf(tool(each, "echo", { value })));
+  assertEquals([await Promise.all(tags), world.servers().length], [[0, 1, 2], 1]);
+  await statusOf(clients.pop().fetch("DELETE"));
+  assertEquals((await answerOf(tool(clients[0], "crash"))).error.code, ErrorCode.OUTCOME_UNKNOWN);
+  for (const [index, each] of clients.entries()) {
+    assertEquals(await valueOf(tool(each, "remember")), index + 1);
+  }
+  Deno.kill(process.child.pid, "SIGTERM");
+  assertEquals([await process.exited, world.servers()], [0, []]);
+}, POSIX);
+
 worldTest("the v2 client works in both eras against one SDK server", async (world) => {
   const { url } = await serve(world, SDK_SERVER);
   for (const [mode, version] of [["auto", "2026-07-28"], ["legacy", "2025-11-25"]]) {

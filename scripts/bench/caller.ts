@@ -37,10 +37,11 @@ export abstract class Caller implements AsyncDisposable {
     return this;
   }
 
-  /** Calls the echo tool, and returns its text. */
-  async echo(args: Fields, _meta?: Fields): Promise<string> {
-    const { content } = await this.request("tools/call", { name: "echo", arguments: args, _meta });
-    return (content as { text: string }[])[0].text;
+  /** Calls the echo tool, and returns its text or its rows. */
+  async echo(args: Fields, _meta?: Fields): Promise<string | unknown[]> {
+    const result = await this.request("tools/call", { name: "echo", arguments: args, _meta });
+    return (result.content as { text: string }[])[0]?.text ??
+      (result.structuredContent as { rows: unknown[] }).rows;
   }
 
   request(method: string, params: Fields): Promise<Fields> {

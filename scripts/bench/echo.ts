@@ -27,7 +27,7 @@ export function respond({ id, method, params }: Json, notify: (message: Json) =>
     case "tools/list":
       return answer({ tools: [{ name: "echo", inputSchema: { type: "object" } }], ...hints });
     case "tools/call": {
-      const { tag = "", size = 0, notices = 0 } = params.arguments;
+      const { tag = "", size = 0, notices = 0, kind = "text" } = params.arguments;
       for (let progress = 1; progress <= notices; progress++) {
         notify({
           jsonrpc: "2.0",
@@ -35,16 +35,34 @@ export function respond({ id, method, params }: Json, notify: (message: Json) =>
           params: { progressToken: params._meta.progressToken, progress },
         });
       }
-      return answer({ content: [{ type: "text", text: tag + filler(size) }] });
+      if (kind === "rows") return answer({ content: [], structuredContent: { rows: rows(size) } });
+      return answer({ content: [{ type: "text", text: tag + filler(size, kind) }] });
     }
     default:
       return answer({});
   }
 }
 
-const LINE = 'const greeting = "a line of source text, as tools return it"; // and a comment\n';
+const LINES = {
+  text: 'const greeting = "a line of source text, as tools return it"; // and a comment\n',
+  unicode: "Grüße, 世界: eine Zeile «Text», как её возвращают инструменты — with an emoji 🙂\n",
+};
+const ROW_BYTES = 64;
 
-/** Text with the quotes and line breaks that real payloads have. */
-export function filler(size: number): string {
-  return LINE.repeat(Math.ceil(size / LINE.length)).slice(0, size);
+/** What a result is made of. */
+export type Kind = keyof typeof LINES | "rows";
+
+/** About `size` bytes of text, with the quotes and line breaks that real payloads have. */
+export function filler(size: number, kind: keyof typeof LINES = "text"): string {
+  const bytes = kind === "text" ? LINES.text.length : new TextEncoder().encode(LINES[kind]).length;
+  const text = LINES[kind].repeat(Math.ceil(size / bytes));
+  return kind === "text" ? text.slice(0, size) : text;
+}
+
+/** About `size` bytes of small objects, as a query returns them. */
+export function rows(size: number): Json[] {
+  return Array.from(
+    { length: size / ROW_BYTES },
+    (_, id) => ({ id, name: `row ${id}`, score: id * 1.5, tags: ["a", "bc"] }),
+  );
 }

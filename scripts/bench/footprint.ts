@@ -2,12 +2,14 @@
 import { delay } from "@std/async/delay";
 import { until } from "../../tests/support/until.ts";
 import { memoryOf, procFile } from "../../tests/support/world.ts";
+import { startTime } from "./compare.ts";
 import { crowd } from "./matrix.ts";
 import { load, median, table, timed } from "./measure.ts";
 import { PEERS, type Route, type Stage } from "./stage.ts";
 
 /** Longer than a lazy process idles. */
 const SETTLE_MS = 11_000;
+const STARTS = 7;
 
 /** The memory of every process on the stage: shims, daemon, reaper, `npx` and servers. */
 function totalMemory({ world }: Stage): number {
@@ -21,16 +23,6 @@ function cpuMicroseconds(pid: number): number {
 async function clear(stage: Stage): Promise<void> {
   await stage.world.run(["stop"], { command: stage.holdfast });
   await until("the stage is empty", () => stage.world.processes().length === 0);
-}
-
-async function startTime(route: Route): Promise<number> {
-  const times: number[] = [];
-  for (let round = 0; round < 7; round++) {
-    const began = performance.now();
-    await using _ = await route.open().handshake();
-    times.push(performance.now() - began);
-  }
-  return median(times);
 }
 
 export async function tenWindows(stage: Stage): Promise<string> {
@@ -55,7 +47,7 @@ export async function tenWindows(stage: Stage): Promise<string> {
     for (const caller of all.callers) await caller.request("tools/list", {});
     for (let call = 0; call < 100; call++) await all.callers[0].echo({ message: "hello" });
     await delay(route.name.includes("lazy") ? SETTLE_MS : 1000);
-    rows.push([route.name, totalMemory(stage), await startTime(route)]);
+    rows.push([route.name, totalMemory(stage), await startTime(route, STARTS)]);
   }
   return table(["Ten clients", "All processes, MiB", "Handshake of one more, ms"], rows);
 }
@@ -84,7 +76,7 @@ export async function sharedScale(stage: Stage): Promise<string> {
 
 export async function daemonKill(stage: Stage): Promise<string> {
   await clear(stage);
-  const own = await startTime(stage.stdio("direct", stage.server));
+  const own = await startTime(stage.stdio("direct", stage.server), STARTS);
   await using caller = await stage.hosted().open().handshake();
   const times: number[] = [];
   for (let round = 0; round < 15; round++) {

@@ -4,6 +4,7 @@ import { benchAcp } from "./acp.ts";
 import { compare } from "./compare.ts";
 import { daemonKill, sharedScale, tenWindows } from "./footprint.ts";
 import { clients, sizes } from "./matrix.ts";
+import { KIB, MIB } from "./measure.ts";
 import { benchNpm } from "./npm.ts";
 import { type Route, Stage } from "./stage.ts";
 
@@ -16,10 +17,11 @@ async function appRoute(stage: Stage): Promise<Route> {
     stage.world.path("app"),
     "scripts/bench/app.ts",
   );
-  return {
-    ...stage.stdio("runShim and runDaemon", stage.launcher(stage.world.path("app", "app.js"))),
-    warm: true,
-  };
+  return stage.stdio("runShim and runDaemon", stage.launcher(stage.world.path("app", "app.js")));
+}
+
+function hostedRoutes(stage: Stage): Route[] {
+  return [[], ["--lazy"], ["--share"]].map((flags) => stage.hosted(...flags));
 }
 
 function remoteRoute(stage: Stage, url: string): Route {
@@ -30,16 +32,39 @@ function remoteRoute(stage: Stage, url: string): Route {
 
 async function compareRemote(stage: Stage, path: string): Promise<string> {
   const url = await stage.remote() + path;
-  return compare({ ours: [remoteRoute(stage, url)], peers: stage.bridges(url), echo: true });
+  return compare({
+    direct: path === "/mcp" ? stage.http("direct", url) : undefined,
+    ours: [remoteRoute(stage, url)],
+    peers: stage.bridges(url),
+    shapes: { "8 MiB echo": { up: 8 * MIB, down: 8 * MIB } },
+  });
+}
+
+async function compareServe(stage: Stage, modern: boolean): Promise<string> {
+  return compare({
+    direct: stage.stdio("direct", stage.server),
+    peers: [stage.http("mcp-proxy", `${await stage.mcpProxy()}/mcp`)],
+    ours: modern
+      ? [await stage.serve()]
+      : [{ ...await stage.serve(), cold: true }, await stage.serve("--share")],
+    // mcp-proxy refuses a request of 4 MiB.
+    shapes: {
+      "64 KiB up": { up: 64 * KIB },
+      "64 KiB down": { down: 64 * KIB },
+      "3 MiB up": { up: 3 * MIB },
+      "8 MiB down": { down: 8 * MIB },
+    },
+    modern,
+  });
 }
 
 async function everyRoute(stage: Stage): Promise<Route[]> {
   const remote = await stage.remote();
   return [
     stage.stdio("direct", stage.server),
-    ...[[], ["--lazy"], ["--share"]].map((flags) => stage.hosted(...flags)),
+    ...hostedRoutes(stage),
     ...["/mcp", "/sse"].map((path) => remoteRoute(stage, remote + path)),
-    stage.http("holdfast serve", `${await stage.serve()}/mcp`),
+    await stage.serve(),
     await appRoute(stage),
   ];
 }
@@ -49,18 +74,26 @@ const SECTIONS: Record<string, (stage: Stage) => Promise<string>> = {
     compare({
       direct: stage.stdio("direct", stage.server),
       peers: stage.bridges(`${await stage.mcpProxy()}/mcp`),
-      ours: [stage.hosted(), { ...stage.hosted("--lazy"), warm: true }, {
-        ...stage.hosted("--share"),
-        warm: true,
-      }, await appRoute(stage)],
+      ours: [...hostedRoutes(stage), await appRoute(stage)],
+      shapes: { "8 MiB": { down: 8 * MIB } },
+    }),
+  payloads: async (stage) =>
+    compare({
+      direct: stage.stdio("direct", stage.server),
+      peers: stage.bridges(`${await stage.mcpProxy()}/mcp`),
+      ours: [stage.hosted(), stage.hosted("--share")],
+      shapes: {
+        "64 KiB text": { down: 64 * KIB },
+        "64 KiB rows": { down: 64 * KIB, kind: "rows" },
+        "8 MiB Unicode": { down: 8 * MIB, kind: "unicode" },
+        "8 MiB rows": { down: 8 * MIB, kind: "rows" },
+      },
+      shapesOnly: true,
     }),
   remote: (stage) => compareRemote(stage, "/mcp"),
   sse: (stage) => compareRemote(stage, "/sse"),
-  serve: async (stage) =>
-    compare({
-      peers: [stage.http("mcp-proxy", `${await stage.mcpProxy()}/mcp`)],
-      ours: [stage.http("holdfast serve", `${await stage.serve()}/mcp`)],
-    }),
+  serve: (stage) => compareServe(stage, false),
+  "serve-modern": (stage) => compareServe(stage, true),
   acp: (stage) => benchAcp(stage.holdfast),
   npm: benchNpm,
   recovery: daemonKill,

@@ -9,7 +9,7 @@ const SHAPES = {
   "64 KiB down": { down: 64 * KIB },
   "8 MiB up": { up: 8 * MIB },
   "8 MiB down": { down: 8 * MIB },
-  "80 MiB down": { down: 80 * MIB, ms: 0 },
+  "80 MiB down": { down: 80 * MIB, ms: 4000 },
 };
 
 const spread = (times: number[]): string =>

@@ -1,6 +1,6 @@
 /** What is measured, the same way for every route. Times are in milliseconds. */
 import type { Caller } from "./caller.ts";
-import { filler } from "./echo.ts";
+import { filler, type Kind, rows } from "./echo.ts";
 
 export const KIB = 1024;
 export const MIB = 1024 * KIB;
@@ -19,14 +19,23 @@ export async function timed(work: () => Promise<unknown>): Promise<number> {
   return performance.now() - began;
 }
 
+/** The bytes of a call's request and result, and how long to repeat it. */
+export interface Shape {
+  readonly up?: number;
+  readonly down?: number;
+  readonly kind?: Kind;
+  readonly ms?: number;
+}
+
 /** Times calls one after another for about `ms`, after a fifth as long of warming up. */
 export async function latencies(
   caller: Caller,
-  { up = 0, down = 100, ms = 1000 } = {},
+  { up = 0, down = 100, kind, ms = 1000 }: Shape = {},
 ): Promise<number[]> {
-  const args = { padding: filler(up), size: down };
+  const args = { padding: filler(up), size: down, kind };
+  const { length } = kind === "rows" ? rows(down) : filler(down, kind);
   const once = async (): Promise<void> => {
-    if ((await caller.echo(args)).length !== down) throw new Error("The result is not whole");
+    if ((await caller.echo(args)).length !== length) throw new Error("The result is not whole");
   };
   const times: number[] = [];
   for (const [least, span] of [[1, ms / 5], [3, ms]]) {

@@ -3,7 +3,8 @@ import { join } from "@std/path";
 import { memoryOf, procFile } from "../../tests/support/world.ts";
 import { succeed } from "../../tests/package/tools.ts";
 import { ROOT } from "../build.ts";
-import { median, table, timed } from "./measure.ts";
+import { startTime } from "./compare.ts";
+import { table } from "./measure.ts";
 import type { Stage } from "./stage.ts";
 
 const STARTS = 15;
@@ -34,12 +35,7 @@ export async function benchNpm(stage: Stage): Promise<string> {
   for (const [name, command] of Object.entries(commands)) {
     const route = stage.stdio(name, [...command, ...args], cwd);
     await using first = await route.open().handshake();
-    const starts: number[] = [];
-    while (starts.length < STARTS) {
-      await using caller = route.open();
-      starts.push(await timed(() => caller.handshake()));
-    }
-    rows.push([name, median(starts), memoryOfTree(first.pid!)]);
+    rows.push([name, await startTime(route, STARTS), memoryOfTree(first.pid!)]);
   }
   return table(["From npm", "Start, ms", "Memory, MiB"], rows);
 }

@@ -20,8 +20,8 @@ export const PEERS: string = join(tmpdir(), "holdfast-bench-peers");
 /** A way from a client to the echo server. */
 export interface Route {
   readonly name: string;
-  /** Its handshake starts no server. */
-  readonly warm?: boolean;
+  /** Each handshake starts a server. */
+  readonly cold?: boolean;
   readonly legacyOnly?: boolean;
   open(modern?: boolean): Caller;
 }
@@ -67,12 +67,8 @@ export class Stage implements AsyncDisposable {
   }
 
   hosted(...flags: string[]): Route {
-    return this.stdio(["holdfast", ...flags].join(" "), [
-      ...this.holdfast,
-      ...flags,
-      "--",
-      ...this.server,
-    ]);
+    const command = [...this.holdfast, ...flags, "--", ...this.server];
+    return { ...this.stdio(["holdfast", ...flags].join(" "), command), cold: flags.length === 0 };
   }
 
   /** The two peers, as stdio bridges to `url`. */
@@ -96,10 +92,10 @@ export class Stage implements AsyncDisposable {
     );
   }
 
-  serve(): Promise<string> {
-    return this.#listen((
-      port,
-    ) => [...this.holdfast, "serve", "--no-auth", "--port", port, "--", ...this.server]);
+  async serve(...flags: string[]): Promise<Route> {
+    const command = [...this.holdfast, "serve", "--no-auth", ...flags];
+    const origin = await this.#listen((port) => [...command, "--port", port, "--", ...this.server]);
+    return this.http(["holdfast serve", ...flags].join(" "), `${origin}/mcp`);
   }
 
   remote(): Promise<string> {

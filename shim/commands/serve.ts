@@ -2,7 +2,7 @@ import { Listener, LISTENER_FLAGS, LISTENER_HELP } from "../listener.ts";
 import { mcpSite } from "../serve/site.ts";
 import { parseFlags, parseInteger } from "./flags.ts";
 
-/** Each session is a process. */
+/** Each session may be a process. */
 const MAX_SESSIONS = "100";
 const IDLE_SECONDS = "1800";
 
@@ -13,21 +13,24 @@ Exposes a stdio MCP server over Streamable HTTP, and restarts it when it crashes
 
 ${LISTENER_HELP}
   --no-auth           Ask for no token; on loopback only
-  --max-sessions N    Allow this many sessions, each a process, not ${MAX_SESSIONS}
+  --share             Use one process for all legacy sessions, not one for each
+  --max-sessions N    Allow this many sessions, not ${MAX_SESSIONS}
   --session-idle S    End a session after this many seconds with no stream or call, not ${IDLE_SECONDS}`;
 
 export async function run(args: string[]): Promise<void> {
   const { flags, rest } = parseFlags(args, {
     ...LISTENER_FLAGS,
     "no-auth": "switch",
+    "share": "switch",
     "max-sessions": "value",
     "session-idle": "value",
   });
   const listener = new Listener(flags, rest);
-  const limits = {
+  const sessions = {
+    share: flags.share,
     maxSessions: parseInteger("--max-sessions", flags["max-sessions"] ?? MAX_SESSIONS, 1, 100_000),
     sessionIdleMs: 1000 *
       parseInteger("--session-idle", flags["session-idle"] ?? IDLE_SECONDS, 1, 31_536_000),
   };
-  await listener.serve(mcpSite(listener, limits));
+  await listener.serve(mcpSite(listener, sessions));
 }

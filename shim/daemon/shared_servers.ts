@@ -37,7 +37,7 @@ export class SharedServers {
   }
 
   /** One client's connector. The client is placed by its first request, which shows its profile. */
-  connector(spec: LaunchSpec, onPlaced: (server: HostedServer) => void): Connector {
+  connector(spec: LaunchSpec, onPlaced?: (server: HostedServer) => void): Connector {
     let roots: RootsVerdict | undefined;
     let last: SharedProcess | undefined;
     const seatFor = (client: Receiver, profile: Profile): Omit<Channel, "listen"> => {
@@ -47,7 +47,7 @@ export class SharedServers {
         : this.#groupFor(spec, profile, roots) ?? this.#newGroup(spec, profile, roots);
       // This client gave up on its handshake. The others that wait would keep it alive for ever.
       if (last && last === openProcess(group) && !last.useful) last.retire("The server is hung");
-      onPlaced(group.server);
+      onPlaced?.(group.server);
       last = processOf(group);
       return last.seat(client, (learnt) => (roots = learnt));
     };

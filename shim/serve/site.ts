@@ -1,12 +1,13 @@
-/** A stdio command at `/mcp`: a process for each legacy session, and one for all modern requests. */
+/** A stdio command at `/mcp`: a process for all modern requests, and for each or all legacy sessions. */
 import { delay } from "@std/async/delay";
 import { Recovery } from "../../mcp/client/recovery.ts";
 import { McpHandler, type McpHandlerOptions } from "../../mcp/server/handler.ts";
 import { ModernGateway } from "../../mcp/server/modern_gateway.ts";
-import type { Channel } from "../../mcp/wire/channel.ts";
+import type { Channel, Connector } from "../../mcp/wire/channel.ts";
 import { settlesWithin } from "../../mcp/wire/wait.ts";
 import { CHILD_POLICY } from "../daemon/child_policy.ts";
 import { HostedServer, type Premises } from "../daemon/hosted_server.ts";
+import { SharedServers } from "../daemon/shared_servers.ts";
 import type { Listener, Site } from "../listener.ts";
 import { Reaper } from "../process/reaper.ts";
 import { StderrRelay } from "../stdio.ts";
@@ -19,9 +20,12 @@ const GRACE_MS = 5000;
 const POLL_MS = 50;
 const MAX_NOTE_CHARACTERS = 1000;
 
-export type SessionLimits = Pick<McpHandlerOptions, "maxSessions" | "sessionIdleMs">;
+export interface SessionOptions extends Pick<McpHandlerOptions, "maxSessions" | "sessionIdleMs"> {
+  /** Whether legacy sessions share processes. */
+  readonly share: boolean;
+}
 
-export function mcpSite({ spec, guard }: Listener, limits: SessionLimits): Site {
+export function mcpSite({ spec, guard }: Listener, { share, ...limits }: SessionOptions): Site {
   const stderr = new StderrRelay();
   const premises: Premises = {
     reaper: new Reaper(),
@@ -31,15 +35,17 @@ export function mcpSite({ spec, guard }: Listener, limits: SessionLimits): Site 
     }),
   };
 
-  function host(): Promise<Channel> {
+  const shared = new SharedServers(premises);
+
+  function own(): Connector {
     const server = new HostedServer(spec, premises);
-    return Promise.resolve(new Recovery((signal) => server.start(signal), CHILD_POLICY));
+    return (signal) => server.start(signal);
   }
 
-  const gateway = new ModernGateway(host);
+  const gateway = new ModernGateway(() => recovering(own()));
   const handler = new McpHandler({
     ...limits,
-    session: host,
+    session: () => recovering(share ? shared.connector(spec) : own()),
     stateless: (request, frame) => gateway.answer(request, frame),
   });
   const timer = setInterval(() => handler.review(false), REVIEW_MS);
@@ -59,8 +65,13 @@ export function mcpSite({ spec, guard }: Listener, limits: SessionLimits): Site 
     const ended = gateway.close();
     await settlesWithin(POLL_MS, ended);
     await Promise.all([ended, handler.close()]);
+    await Promise.all(shared.servers.map((server) => server.stop()));
     await stderr.flush();
   }
 
   return { scheme: "http", path: PATH, fetch: guarded(route, guard), close };
+}
+
+function recovering(connector: Connector): Promise<Channel> {
+  return Promise.resolve(new Recovery(connector, CHILD_POLICY));
 }
