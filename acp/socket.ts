@@ -35,6 +35,8 @@ interface UpgradeResponse {
 }
 
 export interface SocketListener {
+  /** Replaces the parser that puts large values off. */
+  readonly parse?: (text: string) => unknown;
   opened?(): void;
   frame(frame: Frame | Malformed): void;
   /** Reading pauses under this pressure, if the socket can pause. */
@@ -203,7 +205,7 @@ export class Socket {
   #received(text: string): void {
     if (this.#state === "closed") return;
     this.#quiet = 0;
-    this.listener.frame(parseFrame(oneLine(text)));
+    this.listener.frame(parseFrame(oneLine(text), this.listener.parse));
     const pressure = this.#raw.pause && !this.#paused && this.listener.ready?.();
     if (!pressure || this.#state !== "open") return;
     this.#paused = true;

@@ -36,6 +36,7 @@ export function createWebSocketStream<Message extends AnyWireMessage = AnyMessag
 ): Stream<Message> {
   return new MessageStream<Message>((inbox) => {
     const socket = new Dialer(serverUrl, options).dial({
+      parse: JSON.parse,
       frame(frame) {
         if (frame.kind !== "malformed") return inbox.send(frame);
         // Answers must not pile up for a peer that does not read them.

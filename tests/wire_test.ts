@@ -2,11 +2,12 @@ import { assert, assertEquals } from "@std/assert";
 import { backoffDelay } from "../mcp/wire/backoff.ts";
 import { errorFor, oneLine, parseFrame, rewrite } from "../mcp/wire/frame.ts";
 import { guard } from "../mcp/wire/guard.ts";
+import { skipSpace, valueEnd } from "../mcp/wire/json_scan.ts";
 import { elementsOf, replaceAt, sourceAt } from "../mcp/wire/json_text.ts";
 import { readLines } from "../mcp/wire/line_reader.ts";
 import { LineWriter } from "../mcp/wire/line_writer.ts";
 import { parseJson } from "../mcp/wire/parse_json.ts";
-import { Random } from "./support/random.ts";
+import { forEachSeed, Random } from "./support/random.ts";
 
 const encoder = new TextEncoder();
 const AWKWARD = [
@@ -28,7 +29,7 @@ const AWKWARD = [
 ];
 
 function randomString(random) {
-  return Array.from({ length: random.below(6) }, () => random.pick(AWKWARD)).join("");
+  return random.text(AWKWARD, 6);
 }
 
 function randomValue(random, depth = 3) {
@@ -144,20 +145,56 @@ Deno.test("values are found and replaced in JSON text as a parser would find the
   }
 });
 
-Deno.test("text with long strings is accepted, refused and read just as JSON.parse does", () => {
-  const outcome = (parse, text) => {
-    try {
-      return JSON.stringify(parse(text));
-    } catch (error) {
-      return error.name;
-    }
+function outcome(parse, text) {
+  try {
+    return JSON.stringify(parse(text));
+  } catch (error) {
+    return error.name;
+  }
+}
+
+Deno.test("the scanner accepts just the texts that JSON.parse does", () => {
+  const pieces = [...AWKWARD, ..."-+.eE019\t\r\0\f/u", "\\u00e9", "true", "null", "x".repeat(30)];
+  const scan = (text) => {
+    if (skipSpace(text, valueEnd(text, skipSpace(text, 0))) < text.length) throw new SyntaxError();
   };
+  return forEachSeed(30_000, (random) => {
+    let text = JSON.stringify(randomValue(random), null, random.below(2));
+    for (let edits = random.below(3); edits--;) {
+      const at = random.below(text.length + 1);
+      text = text.slice(0, at) + random.text(pieces, 3) + text.slice(at + random.below(2));
+    }
+    assertEquals(
+      outcome(scan, text) === "SyntaxError",
+      outcome(JSON.parse, text) === "SyntaxError",
+      text,
+    );
+  });
+});
+
+Deno.test("a large value is built only when it is read, and any depth is scanned", () => {
+  const rows = Array.from({ length: 5000 }, (_, id) => ({ id }));
+  const { result } = parseJson(JSON.stringify({ result: { rows, more: false } }));
+  const isPutOff = (key) => "get" in Object.getOwnPropertyDescriptor(result, key);
+  assertEquals([isPutOff("rows"), isPutOff("more"), result.rows, isPutOff("rows")], [
+    true,
+    false,
+    rows,
+    false,
+  ]);
+  const deep = "[".repeat(1e6) + "]".repeat(1e6);
+  assertEquals(parseFrame(`{"jsonrpc":"2.0","result":${deep},"id":7}`).id, 7);
+});
+
+Deno.test("text with large values is accepted, refused and read just as JSON.parse does", () => {
   for (let seed = 0; seed < 300; seed++) {
     const random = new Random(seed);
     const long = () => randomString(random) + "x".repeat(140_000) + randomString(random);
+    const many = () =>
+      Array(random.below(9000)).fill(randomValue(random, 1)).concat(random.pick([[], long()]));
     const value = [long(), {
       a: randomValue(random),
-      [random.pick(["b", "__proto__", long()])]: long(),
+      [random.pick(["b", "__proto__", long()])]: random.pick([long, many])(),
     }];
     let text = JSON.stringify(
       random.pick([value, value, value[0], value[1]]),

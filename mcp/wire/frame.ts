@@ -77,11 +77,17 @@ export interface Malformed {
   readonly answer: ResponseFrame;
 }
 
-/** Reads one line. Pass text from HTTP or a WebSocket through {@link oneLine} first. */
-export function parseFrame(text: string): Frame | Malformed {
+/**
+ * Reads one line. Pass text from HTTP or a WebSocket through {@link oneLine} first. A caller that
+ * will read every value saves a pass by giving `JSON.parse`.
+ */
+export function parseFrame(
+  text: string,
+  parse: (text: string) => unknown = parseJson,
+): Frame | Malformed {
   let value: unknown;
   try {
-    value = parseJson(text);
+    value = parse(text);
   } catch {
     // The parser's message quotes the input, which may hold a secret.
     return malformed(text, null, ErrorCode.PARSE, "Parse error: the message is not valid JSON");

@@ -1,43 +1,35 @@
 /**
- * `JSON.parse`, except that a very long string is only checked, and is decoded when it is first
- * read. A large message is mostly one such string, which a relay never reads; the copy that parsing
- * makes of it would double the memory that it takes.
+ * `JSON.parse`, except that a large value is only checked, and is built when it is first read. A
+ * large message is mostly such values, which a relay never reads.
  */
-
-const LONG = 128 * 1024;
-/** A text with more strings, or more outside its long ones, has little to gain. */
-const MAX_STRINGS = 1000;
-const MAX_SKELETON = 256 * 1024;
-/** Bounded, because the engine keeps a record of each repetition. */
-// deno-lint-ignore no-control-regex
-const CONTENT = /(?:[^"\\\x00-\x1f]+|\\["\\/bfnrt]|\\u[\da-fA-F]{4}){1,1000}/y;
+import { LARGE, skipSpace, type Span, valueEnd } from "./json_scan.ts";
 
 export function parseJson(text: string): unknown {
-  if (text.length < LONG) return JSON.parse(text);
-  /** Each long string's source, by the unguessable mark that stands in for it. */
+  const spans = text.length < LARGE ? [] : bulkOf(text);
+  if (spans.length === 0) return JSON.parse(text);
+  /** Each large value's source, by the unguessable mark that stands in for it. */
   const sources = new Map<unknown, string>();
-  let skeleton = "";
-  let copied = 0;
-  for (
-    let count = 0, at = 0, open;
-    count < MAX_STRINGS && (open = text.indexOf('"', at)) >= 0;
-    count++
-  ) {
-    at = CONTENT.lastIndex = open + 1;
-    while (CONTENT.test(text)) at = CONTENT.lastIndex;
-    if (text[at++] !== '"') break;
-    // What follows a key is a colon, perhaps after white space.
-    if (at - open < LONG || !",]}".includes(text[at])) continue;
+  let [skeleton, copied] = ["", 0];
+  for (const [start, end] of spans) {
     const mark = `${Math.random()}${Math.random()}`;
-    sources.set(mark, text.slice(open, at));
-    skeleton += `${text.slice(copied, open)}"${mark}"`;
-    copied = at;
+    sources.set(mark, text.slice(start, end));
+    skeleton += `${text.slice(copied, start)}"${mark}"`;
+    copied = end;
   }
-  // The engine holds on to the last text that matched.
-  CONTENT.lastIndex = 0;
-  CONTENT.test(" ");
-  if (!copied || skeleton.length + text.length - copied > MAX_SKELETON) return JSON.parse(text);
   return restore(JSON.parse(skeleton + text.slice(copied)), sources);
+}
+
+/** The values to put off, in order. One that is large only for what it holds is not among them. */
+function bulkOf(text: string): Span[] {
+  const spans: Span[] = [];
+  valueEnd(text, skipSpace(text, 0), (span) => {
+    let [inner, own] = [spans.length, span[1] - span[0]];
+    for (; inner > 0 && spans[inner - 1][0] > span[0]; inner--) {
+      own -= spans[inner - 1][1] - spans[inner - 1][0];
+    }
+    if (own >= LARGE) spans.splice(inner, Infinity, span);
+  });
+  return spans;
 }
 
 function restore(root: object, sources: ReadonlyMap<unknown, string>): object {
