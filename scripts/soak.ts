@@ -5,6 +5,7 @@
 import { delay } from "@std/async/delay";
 import { parseFlags } from "../shim/commands/flags.ts";
 import { attempt } from "../shim/files.ts";
+import { V8_FLAGS } from "../shim/process/self.ts";
 import { DAEMON_FLAG } from "../shim/program.ts";
 import { until } from "../tests/support/until.ts";
 import { projectPath, World } from "../tests/support/world.ts";
@@ -28,7 +29,7 @@ const probed = [
     "-A",
     "--no-config",
     "--no-lock",
-    "--v8-flags=--expose-gc,--max-semi-space-size=1",
+    `--v8-flags=--expose-gc,${V8_FLAGS}`,
   ],
   ...["--preload", projectPath("scripts/soak_probe.ts"), await build(world.folder("dist"))],
 ];

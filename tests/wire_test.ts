@@ -217,6 +217,15 @@ Deno.test("rewriting an id changes no other byte, and the id that a parser would
   assertEquals([frame.text, frame.id], [text('"x"'), "x"]);
 });
 
+Deno.test("ids are rewritten on either side of a large value, again and again", () => {
+  const rows = JSON.stringify(Array(9000).fill({ id: 1 }));
+  const text = (id, token) =>
+    `{"jsonrpc":"2.0","method":"m","params":{"_meta":{"t":${token}},"rows":${rows}},"id":${id}}`;
+  const once = rewrite(parseFrame(text(1, 1)), ["params", "_meta", "t"], '"longer"');
+  assertEquals(rewrite(once, ["id"], "22").text, text(22, '"longer"'));
+  assertEquals(rewrite(parseFrame(text(1, 1)), ["id"], "22").text, text(22, 1));
+});
+
 Deno.test("an error of ours repeats an id that a number cannot hold", () => {
   const request = parseFrame('{"jsonrpc":"2.0","id":9007199254740993,"method":"m"}');
   assert(errorFor(request, 1, "no").text.includes('"id":9007199254740993,'));

@@ -1,6 +1,6 @@
 /** One JSON-RPC message: its original text, which is what gets forwarded, and a view to route by. */
 import { elementsOf, type Path, replaceAt, sourceAt } from "./json_text.ts";
-import { parseJson } from "./parse_json.ts";
+import { knownEnds, parseJson } from "./parse_json.ts";
 
 /** The largest frame that Holdfast carries, in bytes. */
 export const MAX_FRAME_BYTES = 128 * 1024 * 1024;
@@ -164,7 +164,7 @@ export function idSource(frame: RequestFrame | ResponseFrame): string {
 
 /** `frame` with the value at `path`, if it has one, replaced by the JSON `source`. */
 export function rewrite<F extends SingleFrame>(frame: F, path: Path, source: string): F {
-  const text = replaceAt(frame.text, path, source);
+  const text = replaceAt(frame.text, path, source, knownEnds(frame.message, frame.text));
   if (text === frame.text) return frame;
   return toSingle(text, assign(frame.message, path, JSON.parse(source))) as F;
 }

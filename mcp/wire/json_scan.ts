@@ -20,7 +20,7 @@ const SCALAR = /-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?|true|false|null/y;
  * The end of the value that starts at `at`. Throws a `SyntaxError` unless it is valid JSON.
  * `onLarge` is given each {@link LARGE} value inside it, inner ones before those that hold them.
  */
-export function valueEnd(text: string, at: number, onLarge?: (span: Span) => void): number {
+export function valueEnd(text: string, at: number, onLarge?: (...span: Span) => void): number {
   /** Where each open array and object starts. Not recursion, which deep nesting would overflow. */
   const open: number[] = [];
   while (true) {
@@ -41,7 +41,7 @@ export function valueEnd(text: string, at: number, onLarge?: (span: Span) => voi
         if (text.length >= LARGE) scalarEnd("0", 0);
         return at;
       }
-      if (at - start >= LARGE) onLarge?.([start, at]);
+      if (at - start >= LARGE) onLarge?.(start, at);
       const holder = text.charCodeAt(open[open.length - 1]);
       const next = text.charCodeAt(at = skipSpace(text, at));
       if (next === COMMA) {

@@ -7,6 +7,9 @@ import { skipSpace, type Span, valueEnd } from "./json_scan.ts";
 /** Object keys leading to a value. */
 export type Path = readonly string[];
 
+/** Where values that have been scanned before end, by where they start. */
+export type KnownEnds = ReadonlyMap<number, number>;
+
 /** The source text of the value at `path`, if there is one. */
 export function sourceAt(text: string, path: Path): string | undefined {
   const span = locate(text, path);
@@ -14,8 +17,8 @@ export function sourceAt(text: string, path: Path): string | undefined {
 }
 
 /** `text` with the value at `path` replaced by the JSON `source`; unchanged if there is none. */
-export function replaceAt(text: string, path: Path, source: string): string {
-  const span = locate(text, path);
+export function replaceAt(text: string, path: Path, source: string, ends?: KnownEnds): string {
+  const span = locate(text, path, ends);
   return span ? text.slice(0, span[0]) + source + text.slice(span[1]) : text;
 }
 
@@ -24,15 +27,15 @@ export function elementsOf(text: string): string[] {
   return childrenOf(text, skipSpace(text, 0)).map((span) => text.slice(...span));
 }
 
-function locate(text: string, path: Path): Span | undefined {
+function locate(text: string, path: Path, ends?: KnownEnds): Span | undefined {
   let span: Span | undefined = [skipSpace(text, 0), text.length];
-  for (const key of path) span = span && memberOf(text, span[0], key);
+  for (const key of path) span = span && memberOf(text, span[0], key, ends);
   return span;
 }
 
-function memberOf(text: string, start: number, key: string): Span | undefined {
+function memberOf(text: string, start: number, key: string, ends?: KnownEnds): Span | undefined {
   if (text[start] !== "{") return undefined;
-  const children = childrenOf(text, start);
+  const children = childrenOf(text, start, ends);
   // The last of duplicate keys wins, as in `JSON.parse`.
   for (let index = children.length - 2; index >= 0; index -= 2) {
     const quoted = text.slice(...children[index]);
@@ -42,10 +45,10 @@ function memberOf(text: string, start: number, key: string): Span | undefined {
 }
 
 /** An array's elements, or an object's keys and values in turn. */
-function childrenOf(text: string, open: number): Span[] {
+function childrenOf(text: string, open: number, ends?: KnownEnds): Span[] {
   const spans: Span[] = [];
   for (let at = skipSpace(text, open + 1); text[at] !== "}" && text[at] !== "]";) {
-    const end = valueEnd(text, at);
+    const end = ends?.get(at) ?? valueEnd(text, at);
     spans.push([at, end]);
     at = skipSpace(text, end);
     if (text[at] === "," || text[at] === ":") at = skipSpace(text, at + 1);

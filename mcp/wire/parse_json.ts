@@ -3,9 +3,16 @@
  * large message is mostly such values, which a relay never reads.
  */
 import { LARGE, skipSpace, type Span, valueEnd } from "./json_scan.ts";
+import type { KnownEnds } from "./json_text.ts";
+
+/** For each message with large values: its text, and where in it they are. */
+const scans = new WeakMap<object, { text: string; ends: KnownEnds }>();
 
 export function parseJson(text: string): unknown {
-  const spans = text.length < LARGE ? [] : bulkOf(text);
+  if (text.length < LARGE) return JSON.parse(text);
+  const ends = new Map<number, number>();
+  valueEnd(text, skipSpace(text, 0), (start, end) => ends.set(start, end));
+  const spans = bulkOf(ends);
   if (spans.length === 0) return JSON.parse(text);
   /** Each large value's source, by the unguessable mark that stands in for it. */
   const sources = new Map<unknown, string>();
@@ -16,19 +23,27 @@ export function parseJson(text: string): unknown {
     skeleton += `${text.slice(copied, start)}"${mark}"`;
     copied = end;
   }
-  return restore(JSON.parse(skeleton + text.slice(copied)), sources);
+  const value = restore(JSON.parse(skeleton + text.slice(copied)), sources);
+  scans.set(value, { text, ends });
+  return value;
+}
+
+/** What parsing `text` into `value` has found, so that an edit need not scan it again. */
+export function knownEnds(value: object, text: string): KnownEnds | undefined {
+  const scan = scans.get(value);
+  return scan?.text === text ? scan.ends : undefined;
 }
 
 /** The values to put off, in order. One that is large only for what it holds is not among them. */
-function bulkOf(text: string): Span[] {
+function bulkOf(large: KnownEnds): Span[] {
   const spans: Span[] = [];
-  valueEnd(text, skipSpace(text, 0), (span) => {
-    let [inner, own] = [spans.length, span[1] - span[0]];
-    for (; inner > 0 && spans[inner - 1][0] > span[0]; inner--) {
+  for (const [start, end] of large) {
+    let [inner, own] = [spans.length, end - start];
+    for (; inner > 0 && spans[inner - 1][0] > start; inner--) {
       own -= spans[inner - 1][1] - spans[inner - 1][0];
     }
-    if (own >= LARGE) spans.splice(inner, Infinity, span);
-  });
+    if (own >= LARGE) spans.splice(inner, Infinity, [start, end]);
+  }
   return spans;
 }
 

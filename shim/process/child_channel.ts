@@ -1,5 +1,4 @@
 /** A stdio server or agent as a channel. Closing the channel ends the process's whole tree. */
-import { delay } from "@std/async/delay";
 import { Loss, messageOf } from "../../mcp/wire/channel.ts";
 import type { Channel, Pressure, Receiver } from "../../mcp/wire/channel.ts";
 import type { Frame } from "../../mcp/wire/frame.ts";
@@ -99,7 +98,8 @@ export class ChildChannel implements Channel {
     const ready = (): Pressure => {
       const flooded = lines > FLOOD_LINES && !this.#ending;
       lines = 0;
-      return this.#pressure() ?? (flooded ? delay(0) : undefined);
+      return this.#pressure() ??
+        (flooded ? new Promise<void>((resolve) => setImmediate(resolve)) : undefined);
     };
     const onward = { send: (frame: Frame) => this.#receiver?.send(frame), ready };
     const sink = frameSink(onward, this, ({ text }) => this.#options.onNoise(text));
