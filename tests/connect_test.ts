@@ -5,6 +5,7 @@ import { SSEClientTransport } from "@modelcontextprotocol/sdk/client/sse.js";
 import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
 import { assert, assertEquals, assertRejects, assertStrictEquals } from "@std/assert";
 import { delay } from "@std/async/delay";
+import { assertSpyCalls, spy } from "@std/testing/mock";
 import { retryPolicy } from "../mcp/client/remote.ts";
 import { connectMcpClientWithRetry, connectOne, createSigningFetch } from "../mcp/mod.ts";
 import { deno } from "../scripts/build.ts";
@@ -50,8 +51,8 @@ for (const [name, sdk] of Object.entries(SDKS)) {
     `after the last attempt, the ${name} SDK's SSE transport reaches neither server nor signer`,
     async (world) => {
       const remote = await sseRemote(world, STORM);
-      let signatures = 0;
-      const signing = createSigningFetch(() => ({ "x-signature": String(++signatures) }));
+      const signer = spy(() => ({ "x-signature": String(signer.calls.length + 1) }));
+      const signing = createSigningFetch(signer);
       await assertRejects(
         () =>
           connectMcpClientWithRetry(QUICK, factories(sdk.SSEClientTransport, remote.url, signing)),
@@ -59,11 +60,8 @@ for (const [name, sdk] of Object.entries(SDKS)) {
         "after 3 attempts",
       );
       await delay(300);
-      assertEquals([remote.log.map(({ headers }) => headers["x-signature"]), signatures], [[
-        "1",
-        "2",
-        "3",
-      ], 3]);
+      assertEquals(remote.log.map(({ headers }) => headers["x-signature"]), ["1", "2", "3"]);
+      assertSpyCalls(signer, 3);
     },
   );
 

@@ -13,6 +13,8 @@ type Figures = Record<string, number>;
 export interface Comparison {
   /** The server alone. Its start is taken off that of each route which has to start it. */
   readonly direct?: Route;
+  /** The server as an HTTP server of its own, with nothing in between. */
+  readonly floor?: Route;
   readonly ours: Route[];
   readonly peers: Route[];
   /** The larger messages to time, by name. */
@@ -56,8 +58,8 @@ export async function startTime(route: Route, count: number, modern?: boolean): 
 }
 
 export async function compare(comparison: Comparison): Promise<string> {
-  const { direct, ours, peers } = comparison;
-  const routes = [...direct ? [direct] : [], ...peers, ...ours];
+  const { direct, floor, ours, peers } = comparison;
+  const routes = [direct, floor, ...peers, ...ours].filter((route) => route !== undefined);
   const samples = new Map(routes.map((route) => [route, [] as Figures[]]));
   for (let round = 0; round < ROUNDS; round++) {
     for (const route of routes) samples.get(route)!.push(await sample(route, comparison));

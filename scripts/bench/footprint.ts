@@ -10,6 +10,7 @@ import { PEERS, type Route, type Stage } from "./stage.ts";
 /** Longer than a lazy process idles. */
 const SETTLE_MS = 11_000;
 const STARTS = 7;
+const CROWDS = [20, 200];
 
 /** The memory of every process on the stage: shims, daemon, reaper, `npx` and servers. */
 function totalMemory({ world }: Stage): number {
@@ -52,25 +53,33 @@ export async function tenWindows(stage: Stage): Promise<string> {
   return table(["Ten clients", "All processes, MiB", "Handshake of one more, ms"], rows);
 }
 
+/** `host` gives the process that serves them all. */
+async function scaleRow(stage: Stage, route: Route, count: number, host: () => number) {
+  await using all = await crowd(route, count);
+  // In proportion, so that each shim is as warm at either size.
+  await load(all.callers, 1, 100 * count);
+  const before = cpuMicroseconds(host());
+  const { rate, times } = await load(all.callers, 1, 3000);
+  const cost = (cpuMicroseconds(host()) - before) / times.length;
+  return [`${route.name}, ${count}`, rate, cost, memoryOf(host()), totalMemory(stage)];
+}
+
 export async function sharedScale(stage: Stage): Promise<string> {
-  const rows: number[][] = [];
-  for (const count of [20, 200]) {
+  const rows: (string | number)[][] = [];
+  for (const count of CROWDS) {
+    rows.push(
+      await scaleRow(stage, stage.hosted("--share"), count, () => stage.world.daemons()[0].pid),
+    );
     await clear(stage);
-    await using all = await crowd(stage.hosted("--share"), count);
-    const [{ pid }] = stage.world.daemons();
-    // In proportion, so that each shim is as warm at either size.
-    await load(all.callers, 1, 100 * count);
-    const before = cpuMicroseconds(pid);
-    const { rate, times } = await load(all.callers, 1, 3000);
-    const cost = (cpuMicroseconds(pid) - before) / times.length;
-    rows.push([count, rate, cost, totalMemory(stage), memoryOf(pid)]);
   }
+  const served = await stage.serve("--share");
+  for (const count of CROWDS) rows.push(await scaleRow(stage, served, count, () => served.pid));
   return table([
     "Clients of one server",
     "Calls/s",
-    "Daemon CPU, µs a call",
+    "Host's CPU, µs a call",
+    "Host, MiB",
     "All processes, MiB",
-    "Daemon, MiB",
   ], rows);
 }
 

@@ -33,7 +33,7 @@ function remoteRoute(stage: Stage, url: string): Route {
 async function compareRemote(stage: Stage, path: string): Promise<string> {
   const url = await stage.remote() + path;
   return compare({
-    direct: path === "/mcp" ? stage.http("direct", url) : undefined,
+    floor: path === "/mcp" ? stage.http("the server on HTTP", url) : undefined,
     ours: [remoteRoute(stage, url)],
     peers: stage.bridges(url),
     shapes: { "8 MiB echo": { up: 8 * MIB, down: 8 * MIB } },
@@ -43,6 +43,7 @@ async function compareRemote(stage: Stage, path: string): Promise<string> {
 async function compareServe(stage: Stage, modern: boolean): Promise<string> {
   return compare({
     direct: stage.stdio("direct", stage.server),
+    floor: stage.http("the server on HTTP", `${await stage.remote()}/mcp`),
     peers: [stage.http("mcp-proxy", `${await stage.mcpProxy()}/mcp`)],
     ours: modern
       ? [await stage.serve()]

@@ -86,28 +86,30 @@ export class Stage implements AsyncDisposable {
     ];
   }
 
-  mcpProxy(): Promise<string> {
-    return this.#listen((port) =>
-      this.peer("mcp-proxy", "--host", "127.0.0.1", "--port", port, "--", ...this.server)
-    );
+  async mcpProxy(): Promise<string> {
+    const proxy = this.peer("mcp-proxy", "--host", "127.0.0.1");
+    return (await this.#listen((port) => [...proxy, "--port", port, "--", ...this.server])).origin;
   }
 
-  async serve(...flags: string[]): Promise<Route> {
-    const command = [...this.holdfast, "serve", "--no-auth", ...flags];
-    const origin = await this.#listen((port) => [...command, "--port", port, "--", ...this.server]);
-    return this.http(["holdfast serve", ...flags].join(" "), `${origin}/mcp`);
+  async serve(...flags: string[]): Promise<Route & { pid: number }> {
+    const command = [...this.holdfast, "serve", "--no-auth", "--max-sessions=1000", ...flags];
+    const { origin, pid } = await this.#listen((
+      port,
+    ) => [...command, "--port", port, "--", ...this.server]);
+    return { ...this.http(["holdfast serve", ...flags].join(" "), `${origin}/mcp`), pid };
   }
 
-  remote(): Promise<string> {
-    return this.#listen((port) => [...denoRun("scripts/bench/http_server.ts"), port]);
+  async remote(): Promise<string> {
+    return (await this.#listen((port) => [...denoRun("scripts/bench/http_server.ts"), port]))
+      .origin;
   }
 
   [Symbol.asyncDispose](): Promise<void> {
     return this.world[Symbol.asyncDispose]();
   }
 
-  /** Starts a server on a free loopback port, and returns its origin. */
-  async #listen(commandFor: (port: string) => string[]): Promise<string> {
+  /** Starts a server on a free loopback port. */
+  async #listen(commandFor: (port: string) => string[]): Promise<{ origin: string; pid: number }> {
     const port = this.world.freePort();
     const [command, ...args] = commandFor(`${port}`);
     const options = {
@@ -127,6 +129,6 @@ export class Stage implements AsyncDisposable {
           () => false,
         ),
     );
-    return `http://127.0.0.1:${port}`;
+    return { origin: `http://127.0.0.1:${port}`, pid: child.pid };
   }
 }
