@@ -3,23 +3,28 @@ import type { Http } from "../mcp/client/http.ts";
 import { Unsent } from "../mcp/client/http_errors.ts";
 import { streamableHttp } from "../mcp/client/streamable_http.ts";
 import type { Channel, Loss } from "../mcp/wire/channel.ts";
-import { type Forfeit, TURN_HEADER } from "./link/calls.ts";
+import type { Lease } from "./lease.ts";
+import { TURN_HEADER } from "./link/calls.ts";
 import { type Answer, LOOPBACK } from "./link/handshake.ts";
 import { directHttp } from "./remote/direct_http.ts";
 
 const CONNECT_MS = 60_000;
 
 export async function appChannel(
-  lease: Channel,
-  { link, result, record: { port, token } }: Answer<"lease">,
+  lease: Lease,
+  { result, record: { port, token } }: Answer<"lease">,
   signal: AbortSignal,
 ): Promise<Channel> {
-  const direct = directHttp({ connectMs: CONNECT_MS });
   let posts = 0;
   let ended: Loss | undefined;
+  const unsent = ({ message, next }: Loss): Unsent => new Unsent(message, { next });
+  const direct = directHttp({
+    connectMs: CONNECT_MS,
+    // Anyone may take the port of a dead daemon. One that lives after we have connected had it then.
+    vet: () => lease.confirm().then((loss) => loss && Promise.reject(unsent(loss))),
+  });
   const authorized: Http = (url, request) => {
-    // Once the lease has ended, anyone may have the port.
-    if (ended) return Promise.reject(new Unsent(ended.message, { next: ended.next }));
+    if (ended) return Promise.reject(unsent(ended));
     const headers: Record<string, string> = {
       ...request.headers,
       authorization: `Bearer ${token}`,
@@ -28,7 +33,7 @@ export async function appChannel(
     const turn = posts++;
     headers[TURN_HEADER] = `${result?.id}.${turn}`;
     return direct(url, { ...request, headers }).catch((error) => {
-      link.control({ forfeit: turn } satisfies Forfeit);
+      lease.tell({ forfeit: turn });
       throw error;
     });
   };
@@ -39,8 +44,13 @@ export async function appChannel(
     ready: () => http.ready(),
     listen(receiver) {
       http.listen(receiver);
-      // Each request in flight learns its fate from its own connection.
-      lease.listen({ ...receiver, closed: (loss) => receiver.retire(ended = loss) });
+      lease.listen({
+        ...receiver,
+        // It carries no frames, and must be heard while the client is behind.
+        ready: () => undefined,
+        // Each request in flight learns its fate from its own connection.
+        closed: (loss) => receiver.retire(ended = loss),
+      });
     },
     async close() {
       await http.close();

@@ -1,28 +1,63 @@
-/** The shim's channel to a server that its daemon hosts. */
-import { type Channel, Loss } from "../mcp/wire/channel.ts";
+/** A shim's hold on its daemon. A hosted server's frames travel on it, in order, and end with it. */
+import { type Channel, Loss, type Pressure, type Receiver } from "../mcp/wire/channel.ts";
 import type { Frame } from "../mcp/wire/frame.ts";
-import type { LeaseEvent } from "./link/calls.ts";
+import { Gate } from "../mcp/wire/gate.ts";
+import type { LeaseEvent, LeaseNotice } from "./link/calls.ts";
 import type { Link } from "./link/link.ts";
 
-/** Frames travel on the lease's own link, so they keep their order and end with it. */
-export function leaseChannel(link: Link, onStderr: (text: string) => void): Channel {
-  let open = true;
-  return {
-    send: (frame) => link.send(frame),
-    ready: () => link.ready(),
-    listen(receiver) {
-      link.carry<LeaseEvent>(receiver, ({ stderr, retire, closed }) => {
-        if (stderr) onStderr(stderr);
-        if (retire) receiver.retire(new Loss(retire, { next: "replace" }));
-        if (closed) receiver.closed(new Loss(closed.reason, closed));
-      });
-      link.ended.then((unsent: Frame[]) => {
-        if (open) receiver.closed(new Loss("The daemon ended unexpectedly", { unsent }));
-      });
-    },
-    close() {
-      open = false;
-      return link.close();
-    },
-  };
+export class Lease implements Channel {
+  readonly #link: Link;
+  readonly #onStderr: (text: string) => void;
+  readonly #heard = new Gate();
+  #pings = 0;
+  #pongs = 0;
+  #end?: Loss;
+
+  constructor(link: Link, onStderr: (text: string) => void) {
+    this.#link = link;
+    this.#onStderr = onStderr;
+  }
+
+  listen(receiver: Receiver): void {
+    const end = (loss: Loss): void => void (this.#finish(loss) && receiver.closed(loss));
+    this.#link.carry<LeaseEvent>(receiver, ({ stderr, retire, closed, pong }) => {
+      if (stderr) this.#onStderr(stderr);
+      if (retire) receiver.retire(new Loss(retire, { next: "replace" }));
+      if (closed) end(new Loss(closed.reason, closed));
+      if (pong) this.#pongs = pong;
+      this.#heard.open();
+    });
+    this.#link.ended.then((unsent) => end(new Loss("The daemon ended unexpectedly", { unsent })));
+  }
+
+  send(frame: Frame): void {
+    this.#link.send(frame);
+  }
+
+  ready(): Pressure {
+    return this.#link.ready();
+  }
+
+  tell(notice: LeaseNotice): void {
+    this.#link.control(notice);
+  }
+
+  /** Resolves with nothing once the daemon has been heard from after this call, or with its end. */
+  async confirm(): Promise<Loss | undefined> {
+    const ping = ++this.#pings;
+    this.tell({ ping });
+    while (this.#pongs < ping && !this.#end) await this.#heard.wait();
+    return this.#end;
+  }
+
+  close(): Promise<void> {
+    this.#finish(new Loss("The lease was given up"));
+    return this.#link.close();
+  }
+
+  /** Returns whether this was the first end. */
+  #finish(loss: Loss): boolean {
+    this.#heard.open();
+    return (this.#end ??= loss) === loss;
+  }
 }

@@ -3,7 +3,7 @@ import type { RecoveryPolicy } from "../mcp/client/retry_schedule.ts";
 import type { Connector } from "../mcp/wire/channel.ts";
 import { sha256 } from "../mcp/wire/digest.ts";
 import { type App, callDaemon } from "./ensure_daemon.ts";
-import { leaseChannel } from "./lease.ts";
+import { Lease } from "./lease.ts";
 import type { Hosting } from "./link/calls.ts";
 import { localPath, versionOfFile } from "./link/version.ts";
 import { basename, resolve } from "./path.ts";
@@ -55,7 +55,7 @@ export async function runShim(options: RunShimOptions): Promise<void> {
   const stderr = new StderrRelay();
   const connector: Connector = async (signal) => {
     const granted = await callDaemon(app, "lease", { hosting, port }, signal);
-    const lease = leaseChannel(granted.link, (text) => stderr.write(text));
+    const lease = new Lease(granted.link, (text) => stderr.write(text));
     return hosting ? lease : (await import("./app_channel.ts")).appChannel(lease, granted, signal);
   };
   const done = new AbortController();

@@ -8,7 +8,7 @@ import { ModernHeaders } from "../mcp/wire/headers.ts";
 import { UsageError } from "../shim/commands/flags.ts";
 import { describeCommand } from "../shim/daemon/redact.ts";
 import { answer, dial } from "../shim/link/handshake.ts";
-import { headOf } from "../shim/remote/connection.ts";
+import { Connection, headOf } from "../shim/remote/connection.ts";
 import { parseHeaderLines } from "../shim/remote/headers.ts";
 import { Random } from "./support/random.ts";
 
@@ -134,6 +134,38 @@ fuzz(
     const lines = (headers) =>
       headOf(new URL("http://127.0.0.1"), { method: "GET", headers }).split(/\r\n|[\r\n\0]/);
     assertEquals(lines(headers).length, lines({}).length + Object.keys(headers).length);
+  },
+);
+
+const RESPONSES = [
+  "HTTP/1.1 200 OK\r\nA: b\r\nContent-Length: 7\r\n\r\né😀x",
+  "HTTP/1.1 103 Early\r\n\r\nHTTP/1.1 200\r\nTransfer-Encoding: chunked\r\n\r\n2;x\r\né\r\n5\r\n😀x\r\n0\r\nA: b\r\n\r\n",
+  "HTTP/1.0 404 No\r\nA: b\r\n c\r\nA: d\r\n\r\né😀x",
+  "HTTP/1.1 101 Go\r\nConnection: upgrade\r\nUpgrade: a\r\n\r\né😀x",
+  "HTTP/1.1 204 Empty\r\nContent-Length: 7\r\n\r\n",
+];
+
+fuzz(
+  "a damaged HTTP response ends the same way, however its bytes are cut",
+  10_000,
+  async (random) => {
+    const text = damaged(random, random.pick(RESPONSES), [...TEXT, "0", "f", "-1", "1e99", ".5"]);
+    await howeverCut(random, async (size) => {
+      const connection = new Connection(scripted(() => text, size), () => {});
+      try {
+        const response = await connection.request(
+          new URL("http://127.0.0.1"),
+          "",
+          new AbortController(),
+        );
+        const body = [];
+        for (let chunk; (chunk = await response.read());) body.push(...chunk);
+        return { text, status: response.status, a: response.headers.get("a"), body };
+      } catch (error) {
+        assert(/response/.test(error.message) && connection.closed, error);
+        return { text };
+      }
+    });
   },
 );
 

@@ -1,12 +1,14 @@
 /** A machine that turns against Holdfast: its disk, its clock, its ports. */
 import { assert, assertEquals, assertRejects } from "@std/assert";
-import { assertAlmostEquals, assertStringIncludes } from "@std/assert";
+import { assertAlmostEquals, assertMatch, assertStringIncludes } from "@std/assert";
+import { createServer } from "node:net";
 import { attempt, namesIn, writeAtomically } from "../shim/files.ts";
 import { editor, linkTo, numerals, serve, TOKEN } from "./acp/peers.ts";
 import { mountDisk, MOUNTS } from "./support/disk.ts";
 import { issuerOf, protectedRemote } from "./support/issuer.ts";
+import { onLoopback } from "./support/loopback.ts";
 import { until } from "./support/until.ts";
-import { bundleRun, POSIX, projectPath, worldTest } from "./support/world.ts";
+import { bundleRun, denoRun, POSIX, projectPath, worldTest } from "./support/world.ts";
 
 const SECRET = "marked-secret";
 const SECRETS = new RegExp(`${SECRET}|${TOKEN}|(access|refresh)-[\\da-f]{8}|[\\da-f]{64}`);
@@ -105,6 +107,19 @@ for (const [state, { begin, end, cause }] of Object.entries(DISKS)) {
     MOUNTS,
   );
 
+  discreetTest(`a ${state} disk costs no refresh token`, async (world) => {
+    const disk = await mountDisk(world, "state");
+    const { issuer, shim } = await remoteOf(world);
+    const client = await shim().start();
+    await disk[begin]();
+    await assertEchoes(client);
+    issuer.tokens.clear();
+    await assertRejects(() => client.call("echo"), Error, cause);
+    await disk[end]();
+    await assertEchoes(client);
+    assertEquals(issuer.at("/authorize").length, 1);
+  }, MOUNTS);
+
   for (const [what, folder] of [["backups", "state"], ["config", ".cursor"]]) {
     discreetTest(
       `adopt and release change nothing on a ${state} disk under the ${what}`,
@@ -147,6 +162,32 @@ discreetTest(
     issuer.tokens.clear();
     await assertEchoes(client);
     assertEquals(issuer.at("/authorize").length, 2);
+  },
+  POSIX,
+);
+
+discreetTest(
+  "strangers on both ports of an app's dead daemon hear no call and no token",
+  async (world) => {
+    const client = await world.spawn([], { command: denoRun("tests/fixtures/app.ts") }).start();
+    await client.call("count");
+    const [{ port, linkPort }] = world.daemons();
+    // Paused, the shim wakes to the daemon's death, the strangers and a call all at once.
+    Deno.kill(client.child.pid, "SIGSTOP");
+    await world.killDaemons();
+    let heard = "";
+    const listen = (socket) => socket.on("data", (data) => ((heard += data), socket.end()));
+    for (const old of [port, linkPort]) {
+      await until(
+        "the port is free",
+        () => onLoopback(world, createServer(listen), old).catch(() => {}),
+      );
+    }
+    const call = client.attempt("count", { value: SECRET });
+    Deno.kill(client.child.pid, "SIGCONT");
+    await call;
+    assert(await client.call("count"));
+    assertMatch(heard, /^(!\{"nonce":"\w+"\}\n)*$/);
   },
   POSIX,
 );

@@ -12,7 +12,7 @@ export async function readBody(response: HttpResponse, limit = MAX_FRAME_BYTES):
   const text = await readWhole(response.read, limit);
   if (text !== undefined) return text;
   response.discard();
-  throw new TooLarge();
+  throw new TooLarge(limit);
 }
 
 /**

@@ -1,6 +1,6 @@
 /** How an HTTP request fails, by what the failure proves. */
 import { Loss, type LossOptions, messageOf } from "../wire/channel.ts";
-import { OVER_LIMIT } from "../wire/frame.ts";
+import { MAX_FRAME_BYTES, overLimit } from "../wire/frame.ts";
 
 /** An HTTP request that the server provably did not act on. */
 export class Unsent extends Error {
@@ -31,8 +31,8 @@ export class SessionEnded extends Unsent {
 export class TooLarge extends Error {
   override readonly name = "TooLarge";
 
-  constructor() {
-    super(OVER_LIMIT);
+  constructor(limit = MAX_FRAME_BYTES) {
+    super(overLimit(limit));
   }
 }
 

@@ -4,7 +4,9 @@ import { knownEnds, parseJson } from "./parse_json.ts";
 
 /** The largest frame that Holdfast carries, in bytes. */
 export const MAX_FRAME_BYTES = 128 * 1024 * 1024;
-export const OVER_LIMIT = `The message is larger than the limit of ${MAX_FRAME_BYTES >> 20} MiB`;
+export const overLimit = (bytes: number): string =>
+  `The message is larger than the limit of ${bytes / 2 ** 20} MiB`;
+export const OVER_LIMIT: string = overLimit(MAX_FRAME_BYTES);
 
 /** JSON-RPC's own error codes, then Holdfast's, which lie outside the reserved range. */
 export const ErrorCode = {

@@ -3,12 +3,13 @@ import { writeAtomically } from "../files.ts";
 import { faultAt } from "./syntax.ts";
 
 const MAX_MIB = 64;
+const MAX_BYTES = MAX_MIB * 2 ** 20;
 
 /** The text, with its byte order mark. Throws unless writing it back would give the same bytes. */
 export function readConfig(path: string): string {
   const { isFile, size } = Deno.statSync(path);
   if (!isFile) throw new Error("it is not a regular file");
-  if (size > MAX_MIB * 2 ** 20) throw new Error(`it is larger than ${MAX_MIB} MiB`);
+  if (size > MAX_BYTES) throw new Error(`it is larger than ${MAX_MIB} MiB`);
   const bytes = Deno.readFileSync(path);
   try {
     return new TextDecoder("utf-8", { ignoreBOM: true, fatal: true }).decode(bytes);
@@ -25,9 +26,12 @@ export function isReadOnly(path: string): boolean {
 
 /** Puts `text` in place of `expected`. Returns false, having done nothing, if the file differs. */
 export function replaceConfig(path: string, expected: string, text: string): boolean {
+  const bytes = new TextEncoder().encode(text);
+  // It could not be read again, and so not be changed back.
+  if (bytes.length > MAX_BYTES) throw new Error(`it would grow beyond ${MAX_MIB} MiB`);
   const { mode, uid, gid } = Deno.statSync(path);
   if (readConfig(path) !== expected) return false;
-  writeAtomically(path, text);
+  writeAtomically(path, bytes);
   if (Deno.build.os !== "windows") {
     const written = Deno.statSync(path);
     try {

@@ -49,18 +49,29 @@ function parseJson(text: string): Value {
   return root ? fromJson(root) : { start: 0, end: 0 };
 }
 
+/** What a value holds is made when it is first asked for: most of a large file is of no interest. */
 function fromJson(node: JsonNode, key?: Key): Value {
   const spanOf = ({ offset, length }: JsonNode): Span => ({ start: offset, end: offset + length });
-  const { start, end } = spanOf(node);
-  const { type, value, children = [] } = node;
-  if (type === "array") return { start, end, key, items: children.map((item) => fromJson(item)) };
-  if (type !== "object") return { start, end, key, scalar: value };
-  // The last of duplicate keys wins, as it does for the client.
-  const members = new Map(children.map(({ children: [name, member] = [] }) => [
-    name.value,
-    fromJson(member, { start: name.offset, name: spanOf(name), commas: true }),
-  ]));
-  return { start, end, key, members };
+  const { type, value: scalar, children = [] } = node;
+  let items: Value["items"];
+  let members: Value["members"];
+  return {
+    ...spanOf(node),
+    key,
+    scalar,
+    get items() {
+      return type !== "array" ? undefined : items ??= children.map((item) => fromJson(item));
+    },
+    get members() {
+      // The last of duplicate keys wins, as it does for the client.
+      return type !== "object"
+        ? undefined
+        : members ??= new Map(children.map(({ children: [name, member] = [] }) => [
+          name.value,
+          fromJson(member, { start: name.offset, name: spanOf(name), commas: true }),
+        ]));
+    },
+  };
 }
 
 function parseToml(text: string): Value {

@@ -3,7 +3,7 @@ import { McpHandler } from "../../mcp/server/handler.ts";
 import { randomHex } from "../../mcp/wire/digest.ts";
 import type { AppOptions, DaemonContext, ModernHandler } from "../app.ts";
 import { makePrivateFolder } from "../files.ts";
-import { type Forfeit, type LeaseEvent, TURN_HEADER } from "../link/calls.ts";
+import { type LeaseEvent, type LeaseNotice, TURN_HEADER } from "../link/calls.ts";
 import type { Link } from "../link/link.ts";
 import { join } from "../path.ts";
 import { sdkChannel } from "./sdk_channel.ts";
@@ -53,10 +53,10 @@ export function appService({ folder }: ServiceContext, options: AppOptions): Ser
       const [id, turns] = [randomHex(8), new Turns()];
       leases.add(link);
       lanes.set(id, turns);
-      link.carry<Forfeit>(
-        { send() {}, ready: () => undefined },
-        ({ forfeit }) => turns.end(forfeit),
-      );
+      link.carry<LeaseNotice>({ send() {}, ready: () => undefined }, ({ forfeit, ping }) => {
+        if (forfeit !== undefined) turns.end(forfeit);
+        if (ping !== undefined) link.control({ pong: ping } satisfies LeaseEvent);
+      });
       link.ended.then(() => {
         leases.delete(link);
         lanes.delete(id);

@@ -66,13 +66,18 @@ export interface Calls {
 /** `<lease id>.<n>`: this is the lease's nth POST, and is dispatched after those before it. */
 export const TURN_HEADER = "holdfast-turn";
 
-/** What a shim tells its daemon of a POST that may never arrive. */
-export interface Forfeit {
-  readonly forfeit: number;
+/** What an app's shim tells its daemon. */
+export interface LeaseNotice {
+  /** The POST with this number may never arrive. */
+  readonly forfeit?: number;
+  /** To be echoed, as a sign of life. */
+  readonly ping?: number;
 }
 
 /** What a daemon tells the holder of a lease. */
 export interface LeaseEvent {
+  /** The echo of a ping. */
+  readonly pong?: number;
   /** The hosted server's stderr. */
   readonly stderr?: string;
   /** Take new work to the daemon that now leads. */

@@ -111,6 +111,8 @@ class Decision {
 
   /** Resolves with nothing if the grant is no longer honoured. */
   async #renew(grant: Grant): Promise<Token | undefined> {
+    // A refresh token may be good for one use, so it is not spent while its successor cannot be saved.
+    this.#store.write(this.#credentials);
     const result = this.#request.account.clientCredentials
       ? await this.#server.clientCredentials(grant)
       : await this.#server.refresh(grant);

@@ -146,7 +146,9 @@ export class Connection {
       this.#parser.finish();
       if (!this.#complete) throw new Error("it was closed before the response was complete");
     } else if (typeof this.#parser.execute(this.#buffer as never, 0, size) !== "number") {
-      throw new Error(NOT_HTTP);
+      // What follows a whole response spoils only the connection.
+      this.close();
+      if (!this.#complete) throw new Error(NOT_HTTP);
     }
   }
 

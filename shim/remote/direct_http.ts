@@ -7,6 +7,7 @@ import { type Http, type HttpResponse, isEventStream, isSuccess } from "../../mc
 import { Unsent } from "../../mcp/client/http_errors.ts";
 import { messageOf } from "../../mcp/wire/channel.ts";
 import { MAX_FRAME_BYTES } from "../../mcp/wire/frame.ts";
+import { unlessAborted } from "../../mcp/wire/wait.ts";
 import { attempt } from "../files.ts";
 import { Connection, headOf, release } from "./connection.ts";
 
@@ -24,6 +25,8 @@ export interface DirectOptions {
   readonly caCerts?: string[];
   /** An `http:` proxy through which to tunnel, perhaps with a user and password. */
   readonly tunnel?: URL;
+  /** Runs between connecting and the first write, and throws if the peer is not to be trusted. */
+  readonly vet?: () => Promise<void>;
 }
 
 export function directHttp(options: DirectOptions): Http {
@@ -50,16 +53,24 @@ export function directHttp(options: DirectOptions): Http {
     if (sweep === undefined) Deno.unrefTimer(sweep = setTimeout(expire, IDLE_MS));
   }
 
+  async function open(url: URL, signal: AbortSignal): Promise<Deno.Conn> {
+    const conn = await dial(url, options, signal);
+    try {
+      if (options.vet) await unlessAborted(options.vet(), signal);
+      return conn;
+    } catch (error) {
+      conn.close();
+      throw error;
+    }
+  }
+
   return async (url, request) => {
     request.signal.throwIfAborted();
     const head = headOf(url, request);
     const { origin } = url;
     let connection: Connection | undefined;
     while ((connection = pools.get(origin)?.pop()) && !isFresh(connection)) connection.close();
-    connection ??= new Connection(
-      await dial(url, options, request.signal),
-      (idle) => keep(origin, idle),
-    );
+    connection ??= new Connection(await open(url, request.signal), (idle) => keep(origin, idle));
     return inflated(gathered(await connection.request(url, head, request)));
   };
 }

@@ -2,6 +2,7 @@
 import { assert, assertEquals, assertRejects, assertStringIncludes } from "@std/assert";
 import { pruneLogs } from "../../shim/daemon/log.ts";
 import { namesIn } from "../../shim/files.ts";
+import { issuerOf, protectedRemote } from "../support/issuer.ts";
 import { streamableRemote } from "../support/remote.ts";
 import { worldTest } from "../support/world.ts";
 import { cappedTest } from "./cap.ts";
@@ -19,6 +20,21 @@ cappedTest("a header command may print 1 MiB", 128, async (world) => {
   }
 });
 
+cappedTest("an authorization server's response may have 1 MiB", 128, async (world) => {
+  const issuer = await issuerOf(world);
+  const { url } = await protectedRemote(world, issuer);
+  const client = '{"client_id":"static","client_secret":"s3cret"}';
+  issuer.metadata = { padding: "" };
+  const bare = await (await fetch(`${issuer.origin}/.well-known/oauth-authorization-server`))
+    .text();
+  function start(size) {
+    issuer.metadata = { padding: "x".repeat(size - bare.length) };
+    return world.spawn([url, "--client-credentials", "--static-oauth-client-info", client]).start();
+  }
+  await assertRejects(() => start(MIB + 1), Error, "limit of 1 MiB");
+  assertEquals(await (await start(MIB)).call("echo", { value: 1 }), 1);
+});
+
 cappedTest(
   "a config of 64 MiB is adopted, and a larger one left alone",
   3000,
@@ -34,6 +50,9 @@ cappedTest(
     assertStringIncludes(refused.stderr, "larger than 64 MiB");
 
     // Adopting makes the file a little longer.
+    world.write(".claude.json", config(64 * MIB));
+    assertStringIncludes((await adopt()).stderr, "would grow beyond 64 MiB");
+    assertEquals(Deno.statSync(path).size, 64 * MIB);
     world.write(".claude.json", config(64 * MIB - 1024));
     const { code, stderr } = await adopt();
     assertEquals(code, 0, stderr);
