@@ -1,5 +1,5 @@
 /** Deno's pipes and sockets as the `Read` and `Write` functions that the wire layer takes. */
-import type { Read, Write } from "../mcp/wire/bytes.ts";
+import { chunkDecoder, type Read, type Write } from "../mcp/wire/bytes.ts";
 
 const BUFFER_BYTES = 64 * 1024;
 
@@ -34,8 +34,6 @@ export function streamReader(stream: ReadableStream<Uint8Array>): { read: Read; 
 
 /** Calls `onText` with what `read` yields, until it ends or fails. */
 export async function readText(read: Read, onText: (text: string) => void): Promise<void> {
-  const decoder = new TextDecoder();
-  for (let chunk; (chunk = await read().catch(() => null));) {
-    onText(decoder.decode(chunk, { stream: true }));
-  }
+  const decode = chunkDecoder();
+  for (let chunk; (chunk = await read().catch(() => null));) onText(decode(chunk));
 }

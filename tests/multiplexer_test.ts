@@ -8,11 +8,17 @@ import { frameOf } from "./support/simulation.ts";
 /** A multiplexer between a list of what the server got, and clients that list what they got. */
 function table(clients = 2) {
   const upstream = [];
-  const clock = { now: 0 };
+  const clock = {
+    now: 0,
+    alarms: new Set(),
+    ring() {
+      for (const alarm of [...clock.alarms]) if (clock.alarms.delete(alarm)) alarm();
+    },
+  };
   const multiplexer = new Multiplexer({
     now: () => clock.now,
     toServer: ({ message }) => upstream.push(message),
-    after: (_, alarm) => (clock.alarm = alarm),
+    after: (_, alarm) => (clock.alarms.add(alarm), () => clock.alarms.delete(alarm)),
     learnRoots() {},
   });
   const join = () => {
@@ -237,7 +243,7 @@ Deno.test("a client that does not show its roots holds up no other for long", ()
     showRoots(other, "file:///other");
     other.send(call(1, { name: "other" }));
     if (finishes) answer({});
-    else clock.alarm?.();
+    else clock.ring();
     assertEquals(
       [upstream.at(-1).params?.name, other.seen.at(-1) === "retired"],
       finishes ? ["other", false] : [undefined, true],
@@ -245,17 +251,42 @@ Deno.test("a client that does not show its roots holds up no other for long", ()
   }
 });
 
-Deno.test("a client that never shows its roots is served while alone, and else sent off", () => {
+Deno.test("a client that never shows its roots keeps a process that has served it", () => {
   const { upstream, server, answer, clock, clients: [mute, other] } = table();
   server({ id: 0, method: "roots/list" });
   mute.send(call(1, { name: "first" }));
-  assertEquals(upstream.at(-1).params.name, "first");
   answer({});
   showRoots(other, "file:///other");
+  other.send(call(1, { name: "other" }));
+  clock.ring();
   mute.send(call(2, { name: "second" }));
-  clock.alarm();
-  assertEquals([upstream.at(-1).result.roots, mute.seen.at(-1)], [
-    [{ uri: "file:///other" }],
+  assertEquals([upstream.flatMap(({ params }) => params?.name ?? []), other.seen.at(-1)], [[
+    "first",
+    "second",
+  ], "retired"]);
+});
+
+Deno.test("a silent client goes on with the roots that it had, and one with none is sent off", () => {
+  const { upstream, server, clock, clients: [slow, mute] } = table();
+  server({ id: 0, method: "roots/list" });
+  showRoots(slow, "file:///slow");
+  slow.send({ method: "notifications/roots/list_changed" });
+  slow.send(call(1, { name: "slow" }));
+  mute.send(call(1, { name: "mute" }));
+  clock.ring();
+  assertEquals([upstream.flatMap(({ params }) => params?.name ?? []), mute.seen.at(-1)], [
+    ["slow"],
     "retired",
   ]);
+});
+
+Deno.test("no request waits for ever behind a change of roots that is never shown", () => {
+  const { server, clock, clients: [first, second] } = table();
+  first.send(call(1));
+  server({ id: 0, method: "roots/list" });
+  showRoots(second, "file:///second");
+  second.send(call(1));
+  second.send({ method: "notifications/roots/list_changed" });
+  clock.ring();
+  assertEquals([second.seen.at(-1), clock.alarms.size], ["retired", 0]);
 });

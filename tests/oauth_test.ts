@@ -304,7 +304,7 @@ worldTest("an issuer that does not declare PKCE is used only on the user's word"
   const { issuer, start } = await setUp(world);
   issuer.metadata = { code_challenge_methods_supported: undefined };
   await assertRejects(() => start(), Error, "pass --assume-pkce");
-  assertEquals(issuer.at("/authorize"), []);
+  assertEquals([issuer.at("/register"), issuer.at("/authorize")], [[], []]);
   await start("--assume-pkce");
   assertEquals(issuer.at("/authorize")[0].query.get("code_challenge_method"), "S256");
 });

@@ -85,6 +85,19 @@ worldTest("--share seats sessions at one process, which is replaced under them",
   assertEquals([await process.exited, world.servers()], [0, []]);
 }, POSIX);
 
+worldTest(
+  "under --share, sessions that each need another process leave only a few",
+  async (world) => {
+    const { client } = await serve(world, world.fixture(), { flags: ["--share"] });
+    for (let day = 10; day < 18; day++) {
+      const session = await client().start(`2025-01-${day}`);
+      await valueOf(tool(session, "echo"));
+      await statusOf(session.fetch("DELETE"));
+    }
+    await until("the oldest have ended", () => world.servers().length === 4);
+  },
+);
+
 worldTest("the v2 client works in both eras against one SDK server", async (world) => {
   const { url } = await serve(world, SDK_SERVER);
   for (const [mode, version] of [["auto", "2026-07-28"], ["legacy", "2025-11-25"]]) {

@@ -182,6 +182,8 @@ Deno.test("a large value is built only when it is read, and any depth is scanned
     rows,
     false,
   ]);
+  const frozen = Object.freeze(parseJson(JSON.stringify({ rows })));
+  assert(frozen.rows === frozen.rows && frozen.rows.length === rows.length);
   const deep = "[".repeat(1e6) + "]".repeat(1e6);
   assertEquals(parseFrame(`{"jsonrpc":"2.0","result":${deep},"id":7}`).id, 7);
 });

@@ -45,7 +45,8 @@ interface Call {
 
 export interface MultiplexerEffects {
   now(): number;
-  after(ms: number, action: () => void): void;
+  /** Returns the function that cancels it. */
+  after(ms: number, action: () => void): () => void;
   toServer(frame: Frame): void;
   /** Tells which roots a client was turned away for, before it comes back for another seat. */
   learnRoots(seat: Seat, roots: RootsVerdict): void;
@@ -144,6 +145,7 @@ export class Multiplexer {
       );
     }
     this.seats.clear();
+    this.#roots.close();
   }
 
   #request(seat: Seat, frame: RequestFrame): void {

@@ -38,7 +38,10 @@ export class SharedProcess {
     this.#lingerMs = lingerMs;
     this.#multiplexer = new Multiplexer({
       now: () => performance.now(),
-      after: (ms, action) => (AbortSignal.timeout(ms).onabort = action),
+      after(ms, action) {
+        const timer = setTimeout(action, ms);
+        return () => clearTimeout(timer);
+      },
       toServer: (frame) => this.#server ? this.#server.send(frame) : this.#early.push(frame),
       learnRoots: (seat, roots) => this.#onRoots.get(seat)?.(roots),
     }, roots);
@@ -52,6 +55,11 @@ export class SharedProcess {
   /** Whether the server has served anything but errors. */
   get useful(): boolean {
     return this.#multiplexer.useful;
+  }
+
+  /** Whether it is only lingering. */
+  get vacant(): boolean {
+    return this.open && this.#multiplexer.seats.size === 0;
   }
 
   /** Seats a client, which must be done while `open`. Its channel is already listening. */

@@ -13,7 +13,7 @@ import type { Seat } from "./seat.ts";
 export const CONTESTED = "contested";
 /** How long clients wait for another to show its roots, before they are sent elsewhere. */
 const PATIENCE_MS = 2000;
-/** How long a request waits for its own client's roots, before that client is sent off alone. */
+/** How long a request waits for its own client's roots. */
 const SILENCE_MS = 5000;
 
 /** A client's answer to `roots/list`. */
@@ -28,12 +28,23 @@ export type RootsVerdict = Roots | "unshown";
 
 export interface RootsHost {
   readonly seats: ReadonlySet<Seat>;
-  after(ms: number, action: () => void): void;
+  /** Returns the function that cancels it. */
+  after(ms: number, action: () => void): () => void;
   toServer(frame: Frame): void;
   /** The clients whose requests may be what makes the server ask. */
   callers(): ReadonlySet<Seat>;
   admit(seat: Seat): void;
   turnAway(seat: Seat, roots: RootsVerdict): void;
+}
+
+/** Our open question to a client. */
+interface Probe {
+  readonly id: Id;
+  /** The client's notice that its roots have changed, and what they were. */
+  readonly change?: NotificationFrame;
+  readonly before?: Roots;
+  /** Set while a request waits for the answer. */
+  cancelDeadline?: () => void;
 }
 
 export class SharedRoots {
@@ -42,11 +53,14 @@ export class SharedRoots {
   readonly #host: RootsHost;
   /** Requests of the server's that wait for `current`. */
   readonly #asked: RequestFrame[] = [];
-  /** Our open question to each client. A newer one makes the older void. */
-  readonly #probes = new Map<Seat, { id: Id; change?: NotificationFrame }>();
+  /** A newer one makes the older void. */
+  readonly #probes = new Map<Seat, Probe>();
+  /** Clients that were served while the server waited for roots, which must therefore be theirs. */
+  readonly #served = new Set<Seat>();
   readonly #shown = new Map<Seat, Roots>();
   readonly #ids = new OwnIds();
   #overdue = false;
+  #cancelPatience?: () => void;
 
   constructor(host: RootsHost, roots?: Roots) {
     this.#host = host;
@@ -64,17 +78,12 @@ export class SharedRoots {
     if (this.admits(seat)) return false;
     seat.attentive = true;
     this.verify(seat);
-    // The only caller has the say, so the roots that the server is waiting for will be its own.
-    const alone = !this.current && this.#busy().every((other) => other === seat);
-    if (alone && seat.held.length === 0) return false;
-    seat.held.push(frame);
-    if (this.#probes.has(seat)) {
-      this.#host.after(SILENCE_MS, () => {
-        if (this.#probes.has(seat) && seat.held.includes(frame)) {
-          this.#host.turnAway(seat, "unshown");
-        }
-      });
+    if (!this.current && !seat.held.length && this.#voters().every((other) => other === seat)) {
+      this.#served.add(seat);
+      return false;
     }
+    seat.held.push(frame);
+    this.#setDeadline(seat);
     this.review();
     return true;
   }
@@ -91,7 +100,7 @@ export class SharedRoots {
 
   serverAsks(frame: RequestFrame): void {
     if (this.#asked.push(frame) === 1 && !this.current) {
-      this.#host.after(PATIENCE_MS, () => {
+      this.#cancelPatience = this.#host.after(PATIENCE_MS, () => {
         this.#overdue = true;
         this.review();
       });
@@ -107,15 +116,16 @@ export class SharedRoots {
 
   clientChanged(seat: Seat, change: NotificationFrame): void {
     if (!this.current && this.#asked.length === 0) return this.#host.toServer(change);
+    const before = this.#shown.get(seat) ?? this.#probes.get(seat)?.before;
     this.#shown.delete(seat);
-    this.#probe(seat, change);
+    this.#probe(seat, { change, before });
   }
 
   /** Returns whether `response` answered a question of ours. */
   clientAnswers(seat: Seat, response: ResponseFrame): boolean {
     const probe = this.#probes.get(seat);
     if (probe?.id !== response.id) return false;
-    this.#probes.delete(seat);
+    this.#dropProbe(seat);
     const roots = { key: rootsKey(response), response };
     this.#shown.set(seat, roots);
     // A process with one client follows that client, and so keeps its state.
@@ -128,26 +138,53 @@ export class SharedRoots {
   }
 
   leave(seat: Seat): void {
-    this.#probes.delete(seat);
+    this.#dropProbe(seat);
     this.#shown.delete(seat);
+    this.#served.delete(seat);
     this.#decide();
   }
 
-  #probe(seat: Seat, change?: NotificationFrame): void {
+  /** The server has gone. */
+  close(): void {
+    this.#cancelPatience?.();
+    for (const seat of this.#probes.keys()) this.#dropProbe(seat);
+  }
+
+  #probe(seat: Seat, occasion?: Pick<Probe, "change" | "before">): void {
     const id = this.#ids.next();
-    this.#probes.set(seat, { id, change });
+    this.#dropProbe(seat);
+    this.#probes.set(seat, { id, ...occasion });
+    this.#setDeadline(seat);
     seat.client.send(request(id, Method.LIST_ROOTS));
   }
 
-  #busy(): Seat[] {
-    return [...this.#host.callers()].filter((seat) => this.#host.seats.has(seat));
+  #dropProbe(seat: Seat): void {
+    this.#probes.get(seat)?.cancelDeadline?.();
+    this.#probes.delete(seat);
+  }
+
+  /** A silent client goes on with the roots that it had, as it would directly, or else goes off alone. */
+  #setDeadline(seat: Seat): void {
+    const probe = this.#probes.get(seat);
+    if (!probe || !seat.held.length) return;
+    probe.cancelDeadline ??= this.#host.after(SILENCE_MS, () => {
+      probe.cancelDeadline = undefined;
+      if (!seat.held.length) return;
+      if (!probe.before) return this.#host.turnAway(seat, "unshown");
+      this.#shown.set(seat, probe.before);
+      this.#decide();
+    });
+  }
+
+  /** A call must not see another client's roots, so these clients have the say. */
+  #voters(): Seat[] {
+    return [...this.#host.callers(), ...this.#served].filter((seat) => this.#host.seats.has(seat));
   }
 
   #decide(): void {
     if (!this.current) {
       if (this.#asked.length === 0) return;
-      // A call in flight must not see another client's roots, so its client has the say.
-      const busy = this.#busy();
+      const busy = this.#voters();
       const voters = busy.length
         ? busy
         : [...this.#shown.keys()].filter((seat) => !seat.retired).slice(0, 1);

@@ -4,6 +4,8 @@ export type Span = readonly [start: number, end: number];
 
 /** Values of at least this many characters are reported. */
 export const LARGE = 16 * 1024;
+/** Deeper ones are not, or mere brackets could make a report of every character. */
+const MAX_REPORTED_DEPTH = 16;
 
 const [QUOTE, COMMA, COLON, BACKSLASH] = [0x22, 0x2c, 0x3a, 0x5c];
 const [OPEN_BRACKET, OPEN_BRACE] = [0x5b, 0x7b];
@@ -41,7 +43,7 @@ export function valueEnd(text: string, at: number, onLarge?: (...span: Span) => 
         if (text.length >= LARGE) scalarEnd("0", 0);
         return at;
       }
-      if (at - start >= LARGE) onLarge?.(start, at);
+      if (at - start >= LARGE && open.length <= MAX_REPORTED_DEPTH) onLarge?.(start, at);
       const holder = text.charCodeAt(open[open.length - 1]);
       const next = text.charCodeAt(at = skipSpace(text, at));
       if (next === COMMA) {

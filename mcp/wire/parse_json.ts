@@ -60,8 +60,12 @@ function restore(root: object, sources: ReadonlyMap<unknown, string>): object {
 }
 
 function defineLazily(holder: object, key: string, source: string): void {
-  const set = (
-    value: unknown,
-  ): unknown => (Object.defineProperty(holder, key, { value, writable: true }), value);
-  Object.defineProperty(holder, key, { get: () => set(JSON.parse(source)), set });
+  let built: unknown;
+  // On a holder that has been frozen this changes nothing, and the getter stays.
+  const set = (value: unknown): boolean =>
+    Reflect.defineProperty(holder, key, { value, writable: true });
+  Object.defineProperty(holder, key, {
+    get: () => (set(built ??= JSON.parse(source)), built),
+    set,
+  });
 }

@@ -62,6 +62,7 @@ export class Endpoint {
       if (this.pinned.length === ports.length) return;
       await delay(POLL_MS);
     }
+    for (const [port, server] of this.#pinned) if (!server) this.#pinned.delete(port);
   }
 
   /** Streams must have been ended. */

@@ -12,6 +12,8 @@ import { commonSpec, differences, identityOf } from "./launch_identity.ts";
 
 /** Long enough for an editor to restart. */
 const LINGER_MS = 2 * 60_000;
+/** Clients that come and go, each with other roots, must not leave a process each. */
+const MAX_VACANT = 3;
 
 interface Group {
   readonly server: HostedServer;
@@ -45,6 +47,7 @@ export class SharedServers {
       const group = roots === "unshown"
         ? this.#newGroup(spec, profile)
         : this.#groupFor(spec, profile, roots) ?? this.#newGroup(spec, profile, roots);
+      if (roots === "unshown") roots = undefined;
       // This client gave up on its handshake. The others that wait would keep it alive for ever.
       if (last && last === openProcess(group) && !last.useful) last.retire("The server is hung");
       onPlaced?.(group.server);
@@ -92,8 +95,12 @@ export class SharedServers {
   }
 
   #newGroup(spec: LaunchSpec, profile: Profile, roots?: Roots): Group {
+    const identity = identityOf(spec);
+    const vacant = [...this.#groups.values()].filter((group) => group.identity === identity)
+      .flatMap(({ processes }) => processes.filter(({ vacant }) => vacant));
+    for (const process of vacant.slice(0, -MAX_VACANT)) process.retire("Nobody uses the server");
     const server = new HostedServer(commonSpec(spec), this.#premises);
-    const group = { server, identity: identityOf(spec), profile, roots, processes: [] };
+    const group = { server, identity, profile, roots, processes: [] };
     this.#groups.set(server, group);
     return group;
   }

@@ -126,6 +126,7 @@ class Decision {
 
   async #begin(discovery: Discovery): Promise<SignIn> {
     const { account } = this.#request;
+    this.#server.requirePkce(discovery.issuer);
     const { Callback } = await import("./callback.ts");
     const callback = new Callback(account);
     if (callback.displacedFrom && (account.client || account.metadataUrl)) {

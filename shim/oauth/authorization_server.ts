@@ -63,6 +63,13 @@ export class AuthorizationServer {
     return { issuer: { id: metadata?.issuer ?? url, url, metadata, resource }, scope, demanded };
   }
 
+  /** Throws unless the issuer can be taken to protect the code of a sign-in. */
+  requirePkce({ id, metadata }: Issuer): void {
+    // A server with no metadata at all is of protocol version 2025-03-26, which demands PKCE.
+    if (!metadata || metadata.code_challenge_methods_supported || this.#account.assumePkce) return;
+    throw new Error(`${id} does not declare support for PKCE. If it has it, pass --assume-pkce`);
+  }
+
   /** The client that needs no registration, if there is one. */
   knownClient({ metadata }: Issuer): Client | undefined {
     const { client, metadataUrl } = this.#account;
@@ -92,13 +99,6 @@ export class AuthorizationServer {
     state: string,
   ): Promise<Authorization> {
     const { issuer } = discovery;
-    // A server with no metadata at all is of protocol version 2025-03-26, which demands PKCE.
-    const { metadata } = issuer;
-    if (metadata && !metadata.code_challenge_methods_supported && !this.#account.assumePkce) {
-      throw new Error(
-        `${issuer.id} does not declare support for PKCE. If it has it, pass --assume-pkce`,
-      );
-    }
     const scope = interactiveScope(discovery);
     const common = this.#common(issuer, client);
     const { authorizationUrl: url, codeVerifier } = await sdk.startAuthorization(issuer.url, {

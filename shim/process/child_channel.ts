@@ -1,4 +1,5 @@
 /** A stdio server or agent as a channel. Closing the channel ends the process's whole tree. */
+import { delay } from "@std/async/delay";
 import { Loss, messageOf } from "../../mcp/wire/channel.ts";
 import type { Channel, Pressure, Receiver } from "../../mcp/wire/channel.ts";
 import type { Frame } from "../../mcp/wire/frame.ts";
@@ -17,7 +18,10 @@ import { windowsInvocation } from "./windows.ts";
 
 /** How long one sign of an exit waits for the others. A grandchild may hold the pipes for ever. */
 const SETTLE_MS = 200;
-/** A pipe that is never empty starves all other I/O, so a read this full is followed by a pause. */
+/**
+ * A pipe that is never empty starves all other I/O, so a read this full is followed by a pause.
+ * It takes a timer: `setImmediate` does not let the runtime poll its sockets.
+ */
 const FLOOD_LINES = 256;
 
 export interface ChildOptions {
@@ -99,7 +103,7 @@ export class ChildChannel implements Channel {
       const flooded = lines > FLOOD_LINES && !this.#ending;
       lines = 0;
       return this.#pressure() ??
-        (flooded ? new Promise<void>((resolve) => setImmediate(resolve)) : undefined);
+        (flooded ? delay(0) : undefined);
     };
     const onward = { send: (frame: Frame) => this.#receiver?.send(frame), ready };
     const sink = frameSink(onward, this, ({ text }) => this.#options.onNoise(text));
