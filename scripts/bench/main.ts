@@ -17,7 +17,10 @@ async function appRoute(stage: Stage): Promise<Route> {
     stage.world.path("app"),
     "scripts/bench/app.ts",
   );
-  return stage.stdio("runShim and runDaemon", stage.launcher(stage.world.path("app", "app.js")));
+  // With the V8 flags that `docs/daemon.md` gives.
+  const command = stage.launcher(stage.world.path("app", "app.js"))
+    .map((word) => word.startsWith("--v8-flags=") ? `${word},--memory-saver-mode` : word);
+  return stage.stdio("runShim and runDaemon", command);
 }
 
 function hostedRoutes(stage: Stage): Route[] {

@@ -1,12 +1,9 @@
 /** Starts this same program in another role: from source, a bundle or a compiled binary. */
 import { BUNDLED } from "../build.ts";
 import { DELIMITER } from "../path.ts";
-import { DAEMON_FLAG } from "../program.ts";
 
 /** A relay allocates fast and keeps nothing, so a small young generation saves tens of MiB. */
-const SMALL_NURSERY = "--max-semi-space-size=2";
-/** There is a shim for every client, so it also gives memory back early. A daemon need not. */
-export const V8_FLAGS = `${SMALL_NURSERY},--memory-saver-mode`;
+export const V8_FLAGS = "--max-semi-space-size=2";
 
 export interface Runtime {
   readonly execPath: string;
@@ -24,8 +21,7 @@ export function selfCommand(
   if (standalone) return [execPath, ...args];
   // Deno looks for the import map of a source file beside that file. Nothing else may have one.
   const isolation = bundled || isRemote(entry) ? ["--no-config", "--no-lock"] : [];
-  const v8 = args[0] === DAEMON_FLAG ? SMALL_NURSERY : V8_FLAGS;
-  return [execPath, "run", "-A", "-q", ...isolation, `--v8-flags=${v8}`, entry, ...args];
+  return [execPath, "run", "-A", "-q", ...isolation, `--v8-flags=${V8_FLAGS}`, entry, ...args];
 }
 
 export function isRemote(entry: string): boolean {
