@@ -106,6 +106,19 @@ export function frameFrom(text: string, value: unknown): Frame | Malformed {
   return malformed(text, isId(id) ? id : null, ErrorCode.INVALID_REQUEST, problem);
 }
 
+/** The frame of `text`, which another process of ours has found to be a response to `id`. */
+export function checkedResponse(text: string, id: Id | null): ResponseFrame {
+  let message: Message | undefined;
+  return {
+    kind: "response",
+    text,
+    id,
+    get message() {
+      return message ??= parseJson(text) as Message;
+    },
+  };
+}
+
 /** Valid JSON has line breaks only between tokens, where a tab does as well; in a string, both are invalid. */
 export function oneLine(text: string): string {
   return text.includes("\n") || text.includes("\r") ? text.trim().replace(/[\r\n]/g, "\t") : text;

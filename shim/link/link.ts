@@ -3,8 +3,9 @@
  * JSON control message. One connection each way keeps the order that separate requests would lose.
  */
 import type { Pressure, Sink } from "../../mcp/wire/channel.ts";
-import { type Frame, MAX_FRAME_BYTES } from "../../mcp/wire/frame.ts";
+import { checkedResponse, type Frame, type Id, MAX_FRAME_BYTES } from "../../mcp/wire/frame.ts";
 import { Gate } from "../../mcp/wire/gate.ts";
+import { LARGE } from "../../mcp/wire/json_scan.ts";
 import { frameSink, type LineSink, readLines } from "../../mcp/wire/line_reader.ts";
 import { LineWriter } from "../../mcp/wire/line_writer.ts";
 import { settlesWithin } from "../../mcp/wire/wait.ts";
@@ -16,6 +17,11 @@ const CONTROL = "!";
 const MAX_LINE_BYTES = MAX_FRAME_BYTES + 64 * 1024;
 const PROBE_MS = 2000;
 const LINGER_MS = 1000;
+
+/** Says that the next line is a valid response with this id, which spares the reader a long scan. */
+interface Voucher {
+  readonly response?: Id | null;
+}
 
 type Line = Frame | { readonly kind: "control"; readonly text: string };
 
@@ -29,7 +35,9 @@ export class Link implements Sink {
   readonly #changed = new Gate();
   /** Lines that came before anyone asked for them. */
   readonly #early: string[] = [];
+  #sink?: Sink;
   #frames?: LineSink;
+  #voucher?: Voucher;
   #onControl?: (message: never) => void;
   /** The last line written, if it is a request, and unless something has been read since. */
   #last?: Line;
@@ -50,6 +58,9 @@ export class Link implements Sink {
   }
 
   send(frame: Frame): void {
+    if (frame.kind === "response" && frame.text.length >= LARGE) {
+      this.control({ response: frame.id } satisfies Voucher);
+    }
     this.#write(frame);
   }
 
@@ -76,6 +87,7 @@ export class Link implements Sink {
 
   /** From now on, frames go to `sink` and control messages to `onControl`. */
   carry<Message>(sink: Sink, onControl?: (message: Message) => void): void {
+    this.#sink = sink;
     this.#frames = frameSink(sink, this, () => {});
     this.#onControl = onControl;
     for (const line of this.#early.splice(0)) this.#route(line);
@@ -112,8 +124,15 @@ export class Link implements Sink {
     if (!this.#frames) {
       if (!this.#closing) this.#early.push(line);
       this.#changed.open();
-    } else if (line[0] === CONTROL) this.#onControl?.(JSON.parse(line.slice(1)) as never);
-    else this.#frames.line(line);
+      return;
+    }
+    const id = this.#voucher?.response;
+    this.#voucher = undefined;
+    if (line[0] === CONTROL) {
+      this.#voucher = JSON.parse(line.slice(1));
+      this.#onControl?.(this.#voucher as never);
+    } else if (id === undefined) this.#frames.line(line);
+    else this.#sink!.send(checkedResponse(line, id));
   }
 
   async #read(): Promise<Frame[]> {
@@ -127,7 +146,10 @@ export class Link implements Sink {
     };
     const error = await readLines(metered, {
       line: (text) => this.#route(text),
-      oversized: (outline) => this.#frames?.oversized(outline),
+      oversized: (outline) => {
+        this.#voucher = undefined;
+        this.#frames?.oversized(outline);
+      },
       ready: () => this.#pressure(),
     }, MAX_LINE_BYTES).catch((error) => error);
     this.#over = true;
