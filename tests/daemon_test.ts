@@ -9,7 +9,7 @@ import {
 import { once } from "node:events";
 import { get } from "node:http";
 import { connect, createServer } from "node:net";
-import { request } from "../mcp/wire/frame.ts";
+import { request, resultFor } from "../mcp/wire/frame.ts";
 import { describeCommand } from "../shim/daemon/redact.ts";
 import { namesIn } from "../shim/files.ts";
 import { Link } from "../shim/link/link.ts";
@@ -229,3 +229,22 @@ worldTest(
   },
   LINUX,
 );
+
+worldTest("what a link says of one response never applies to the next", async (world) => {
+  using listener = Deno.listen({ hostname: "127.0.0.1", port: 0 });
+  const [near, far] = (await Promise.all([Deno.connect(listener.addr), listener.accept()]))
+    .map((conn) => Object.assign(new Link(conn), { allowance: Infinity }));
+  world.defer(() => near.destroy());
+  const frames = [];
+  far.carry({ send: (frame) => frames.push(frame), ready() {} });
+  for (const [id, size] of [2 ** 27 + 2 ** 20, 1, 20_000, 1].entries()) {
+    near.send(resultFor(request(id, "m"), { text: "x".repeat(size) }));
+  }
+  await until("all arrive", () => frames.length === 4);
+  assertEquals(frames.map(({ id, message }) => [id, message.result?.text.length]), [
+    [0, undefined],
+    [1, 1],
+    [2, 20_000],
+    [3, 1],
+  ]);
+});

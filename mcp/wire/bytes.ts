@@ -1,5 +1,8 @@
 /** Sources and sinks of bytes, as functions: a web stream costs more than all else on a hop. */
 
+/** Characters in one write. Buffers of this size are recycled, where larger ones are mapped afresh. */
+const PIECE = 64 * 1024;
+
 /** Resolves to the next bytes, or null at the end. The bytes are valid until the next call. */
 export type Read = () => Promise<Uint8Array | null>;
 
@@ -43,4 +46,10 @@ export async function readWhole(read: Read, limit: number): Promise<string | und
     text += decode(chunk);
   }
   return (text.startsWith("\uFEFF") ? text.slice(1) : text) + decode();
+}
+
+/** Where the piece of `text` that begins at `start` ends: never within a surrogate pair. */
+export function pieceEnd(text: string, start: number): number {
+  const end = start + PIECE;
+  return end < text.length ? end + Number(text.codePointAt(end - 1)! > 0xffff) : text.length;
 }

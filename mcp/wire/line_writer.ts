@@ -1,12 +1,10 @@
 /** Newline-delimited framing, outbound: ordered, with one write for all that is waiting. */
-import type { Write } from "./bytes.ts";
+import { pieceEnd, type Write } from "./bytes.ts";
 import type { Pressure } from "./channel.ts";
 import { Gate } from "./gate.ts";
 
 /** Waiting characters above which producers should pause. */
 const HIGH_WATER = 256 * 1024;
-/** Characters in one write. Buffers of this size are recycled, where larger ones are mapped afresh. */
-const PIECE = 64 * 1024;
 const encoder = new TextEncoder();
 
 export class LineWriter<Line extends { readonly text: string }> {
@@ -77,11 +75,8 @@ function* piecesOf(lines: readonly { readonly text: string }[]): Generator<strin
   let piece = "";
   for (const { text } of lines) {
     let start = 0;
-    while (text.length - start > PIECE) {
-      // Never between the halves of a surrogate pair.
-      const end = start + PIECE + Number(text.codePointAt(start + PIECE - 1)! > 0xffff);
+    for (let end; (end = pieceEnd(text, start)) < text.length; [piece, start] = ["", end]) {
       yield piece + text.slice(start, end);
-      [piece, start] = ["", end];
     }
     piece += text.slice(start) + "\n";
   }

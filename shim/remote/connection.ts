@@ -1,19 +1,19 @@
 /** One HTTP/1.1 connection, carrying one request at a time. */
-import { concat } from "@std/bytes/concat";
+
 import { HTTPParser } from "http-parser-js";
 import type { HttpRequest, HttpResponse } from "../../mcp/client/http.ts";
 import { Unsent } from "../../mcp/client/http_errors.ts";
+import { pieceEnd } from "../../mcp/wire/bytes.ts";
 import { messageOf } from "../../mcp/wire/channel.ts";
 import { VERSION } from "../build.ts";
 import { attempt } from "../files.ts";
 import { writing } from "../io.ts";
 
 const BUFFER_BYTES = 64 * 1024;
-/** A longer body is written apart from its head, which spares a copy. */
-const MAX_JOINED_BYTES = 16 * 1024;
 const USUAL_HEADERS = { "user-agent": `holdfast/${VERSION}`, "accept-encoding": "gzip" };
 const NOT_HTTP = "the response is not valid HTTP/1.1";
 const encoder = new TextEncoder();
+const scratch = new Uint8Array(4 * BUFFER_BYTES);
 
 interface Head {
   readonly statusCode: number;
@@ -127,12 +127,11 @@ export class Connection {
   async #write(head: string, body?: string): Promise<void> {
     const write = writing(this.#conn);
     if (body === undefined) return write(encoder.encode(`${head}\r\n`));
-    const bytes = encoder.encode(body);
-    const start = encoder.encode(`${head}content-length: ${bytes.length}\r\n\r\n`);
-    if (bytes.length <= MAX_JOINED_BYTES) return write(concat([start, bytes]));
-    await write(start);
-    await write(bytes);
-    release(bytes);
+    head += `content-length: ${byteLength(body)}\r\n\r\n`;
+    // In pieces, so that a large body is never copied whole.
+    for (let start = 0, end; head || start < body.length; [head, start] = ["", end]) {
+      await write(encoder.encode(head + body.slice(start, end = pieceEnd(body, start))));
+    }
   }
 
   async #fill(): Promise<void> {
@@ -177,9 +176,13 @@ export function headOf(url: URL, { method, headers }: HttpRequest): string {
   return head;
 }
 
-/** Frees a large buffer now, so that the next can reuse its pages and no collection is due. */
-export function release({ buffer }: Uint8Array<ArrayBuffer>): void {
-  if (!buffer.detached) buffer.transfer(0);
+function byteLength(text: string): number {
+  let length = 0;
+  for (let start = 0; start < text.length;) {
+    const { read, written } = encoder.encodeInto(text.slice(start, pieceEnd(text, start)), scratch);
+    [start, length] = [start + read, length + written];
+  }
+  return length;
 }
 
 function valuesOf(headers: readonly string[], name: string): string[] {

@@ -9,7 +9,7 @@ import { messageOf } from "../../mcp/wire/channel.ts";
 import { MAX_FRAME_BYTES } from "../../mcp/wire/frame.ts";
 import { unlessAborted } from "../../mcp/wire/wait.ts";
 import { attempt } from "../files.ts";
-import { Connection, headOf, release } from "./connection.ts";
+import { Connection, headOf } from "./connection.ts";
 
 /**
  * Node and uvicorn close an idle connection after five seconds. A request that crossed with that
@@ -91,6 +91,11 @@ function gathered(response: HttpResponse): HttpResponse {
     return whole;
   }
   return { ...response, read };
+}
+
+/** Frees a large buffer now, so that the next can reuse its pages and no collection is due. */
+function release({ buffer }: Uint8Array<ArrayBuffer>): void {
+  if (!buffer.detached) buffer.transfer(0);
 }
 
 function inflated(response: HttpResponse): HttpResponse {
