@@ -1,8 +1,9 @@
 /** `ModernGateway`, which puts a stdio server of the modern era behind HTTP. */
-import { assert, assertEquals, assertFalse } from "@std/assert";
+import { assert, assertEquals, assertFalse, assertStringIncludes } from "@std/assert";
 import { encodeBase64 } from "@std/encoding/base64";
 import { mock } from "node:test";
 import { McpHandler } from "../mcp/server/handler.ts";
+import { HeaderCheck } from "../mcp/server/header_check.ts";
 import { ModernGateway } from "../mcp/server/modern_gateway.ts";
 import { deferred } from "../mcp/wire/channel.ts";
 import { errorFor, notification, request, resultFor } from "../mcp/wire/frame.ts";
@@ -10,6 +11,7 @@ import { META } from "./support/client.ts";
 import { clientOf } from "./support/handler.ts";
 import { Events, messagesOf, MODERN, statusOf } from "./support/http.ts";
 import { forEachSeed } from "./support/random.ts";
+import { frameOf } from "./support/simulation.ts";
 import { until } from "./support/until.ts";
 
 const mirrored = (header, type) => ({ type, "x-mcp-header": header });
@@ -202,4 +204,25 @@ gatewayTest("silence means legacy, until the server speaks after all", async (co
   assertFalse((await call({})).ok);
   server.client.send(resultFor(server.frames[0], { supportedVersions: [MODERN] }));
   await until("calls pass", async () => (await call({})).ok);
+});
+
+Deno.test("a tool on the last page of a long list has its headers checked", async () => {
+  const properties = { region: { "type": "string", "x-mcp-header": "Region" } };
+  // The second page is behind an empty cursor.
+  const cursors = [undefined, "", ...Array.from({ length: 998 }, (_, page) => `${page}`)];
+  const check = new HeaderCheck({
+    ask(_, { cursor }) {
+      const nextCursor = cursors[cursors.indexOf(cursor) + 1];
+      const tools = nextCursor === undefined ? [{ name: "far", inputSchema: { properties } }] : [];
+      return Promise.resolve(frameOf({ id: 0, result: { tools, nextCursor } }));
+    },
+  });
+  const _meta = { [META + "protocolVersion"]: MODERN };
+  const call = frameOf({
+    id: 1,
+    method: "tools/call",
+    params: { name: "far", arguments: { region: "eu" }, _meta },
+  });
+  const headers = { "mcp-protocol-version": MODERN, "mcp-method": "tools/call", "mcp-name": "far" };
+  assertStringIncludes((await check.check(call, new Headers(headers))).text, "mcp-param-region");
 });

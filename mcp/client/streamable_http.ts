@@ -18,6 +18,7 @@ import { watchServer } from "./server_stream.ts";
 /** Calls wait this long for the server's own stream, so that what they cause has a way back. */
 const STREAM_HEAD_START_MS = 250;
 const PROBE_MS = 15_000;
+const MAX_TOOL_PAGES = 100;
 /** What recovery sends while it sets a session up. */
 const SETUP: readonly string[] = [Method.INITIALIZE, Method.SET_LEVEL, Method.SUBSCRIBE];
 /** The statuses with which a server of the older transport turns down a POST. */
@@ -200,11 +201,14 @@ class StreamableChannel implements Channel {
   /** Learns which arguments go in headers, for a client that called a tool without listing it. */
   async #listTools(call: RequestFrame, signal: AbortSignal): Promise<void> {
     const _meta = requiredMeta(call);
-    const pages = pagesOf((params) =>
-      this.#ask(ownRequest("tools/list", { ...params, _meta }), signal)
+    const pages = pagesOf(
+      MAX_TOOL_PAGES,
+      (params) => this.#ask(ownRequest("tools/list", { ...params, _meta }), signal),
     );
     // An exchange learns from each page as it passes.
-    for await (const _ of pages) if (signal.aborted) return;
+    for await (const { message } of pages) {
+      if (signal.aborted || !message.result?.nextCursor) return;
+    }
   }
 
   /** Makes a request of our own, outside the outbox. Resolves with nothing if it fails. */

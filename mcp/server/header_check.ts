@@ -9,8 +9,9 @@ import { modernVersion, requiredMeta } from "../wire/protocol.ts";
 import { settlesWithin } from "../wire/wait.ts";
 import type { ModernServer } from "./modern_server.ts";
 
-/** A server that will not list its tools in this time is judged by what is known. */
+/** A server that will not list its tools in this time, or these pages, is judged by what is known. */
 const LISTING_MS = 10_000;
+const MAX_PAGES = 1000;
 
 export class HeaderCheck {
   readonly #server: ModernServer;
@@ -53,7 +54,10 @@ export class HeaderCheck {
   }
 
   async #list(_meta: Fields["_meta"]): Promise<void> {
-    const pages = pagesOf((params) => this.#server.ask("tools/list", { ...params, _meta }));
+    const pages = pagesOf(
+      MAX_PAGES,
+      (params) => this.#server.ask("tools/list", { ...params, _meta }),
+    );
     for await (const page of pages) this.learn(page);
   }
 }

@@ -3,6 +3,7 @@ import { sourceAt } from "../wire/json_text.ts";
 import { pagesOf } from "../wire/lists.ts";
 import { LISTS } from "../wire/protocol.ts";
 
+const MAX_PAGES = 200;
 const MAX_CHARACTERS = 32 * 1024 * 1024;
 
 /**
@@ -16,7 +17,7 @@ export async function wholeList(
   const path = ["result", LISTS.get(method)!.member];
   const items: string[] = [];
   let size = 0;
-  for await (const page of pagesOf(ask)) {
+  for await (const page of pagesOf(MAX_PAGES, ask)) {
     if (page.message.error && items.length === 0) return page;
     const source = sourceAt(page.text, path);
     if (source?.[0] !== "[" || (size += source.length) > MAX_CHARACTERS) return undefined;

@@ -2,17 +2,20 @@
 import { type Fields, type ResponseFrame, rewrite } from "./frame.ts";
 import { elementsOf, sourceAt } from "./json_text.ts";
 
-/** A server whose cursor never ends must not be asked for ever. */
-const MAX_PAGES = 200;
-
-/** Asks for one page after another. It ends at the last, at an error, or where `ask` has no answer. */
+/**
+ * Asks for one page after another, up to `maxPages`, since a cursor may never end. It stops at an
+ * error, and where `ask` has no answer. An empty cursor is one too, unless the caller stops there.
+ */
 export async function* pagesOf(
+  maxPages: number,
   ask: (params: Fields) => Promise<ResponseFrame | undefined>,
 ): AsyncGenerator<ResponseFrame> {
-  for (let count = 0, cursor: unknown; count < MAX_PAGES && (cursor || !count); count++) {
+  for (let count = 0, cursor: unknown; count < maxPages; count++) {
     const page = await ask({ cursor });
-    if (page) yield page;
-    cursor = page?.message.result?.nextCursor;
+    if (!page) return;
+    yield page;
+    cursor = page.message.result?.nextCursor;
+    if (!cursor && cursor !== "") return;
   }
 }
 
