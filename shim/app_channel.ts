@@ -2,7 +2,7 @@
 import type { Http } from "../mcp/client/http.ts";
 import { Unsent } from "../mcp/client/http_errors.ts";
 import { streamableHttp } from "../mcp/client/streamable_http.ts";
-import type { Channel, Loss } from "../mcp/wire/channel.ts";
+import type { Channel } from "../mcp/wire/channel.ts";
 import type { Lease } from "./lease.ts";
 import { TURN_HEADER } from "./link/calls.ts";
 import { type Answer, LOOPBACK } from "./link/handshake.ts";
@@ -16,15 +16,16 @@ export async function appChannel(
   signal: AbortSignal,
 ): Promise<Channel> {
   let posts = 0;
-  let ended: Loss | undefined;
-  const unsent = ({ message, next }: Loss): Unsent => new Unsent(message, { next });
+  function requireLease(): void {
+    if (lease.end) throw new Unsent(lease.end.message, { next: lease.end.next });
+  }
   const direct = directHttp({
     connectMs: CONNECT_MS,
     // Anyone may take the port of a dead daemon. One that lives after we have connected had it then.
-    vet: () => lease.confirm().then((loss) => loss && Promise.reject(unsent(loss))),
+    vet: () => lease.confirm().then(requireLease),
   });
-  const authorized: Http = (url, request) => {
-    if (ended) return Promise.reject(unsent(ended));
+  const authorized: Http = async (url, request) => {
+    requireLease();
     const headers: Record<string, string> = {
       ...request.headers,
       authorization: `Bearer ${token}`,
@@ -32,7 +33,7 @@ export async function appChannel(
     if (request.method !== "POST") return direct(url, { ...request, headers });
     const turn = posts++;
     headers[TURN_HEADER] = `${result?.id}.${turn}`;
-    return direct(url, { ...request, headers }).catch((error) => {
+    return await direct(url, { ...request, headers }).catch((error) => {
       lease.tell({ forfeit: turn });
       throw error;
     });
@@ -49,7 +50,7 @@ export async function appChannel(
         // It carries no frames, and must be heard while the client is behind.
         ready: () => undefined,
         // Each request in flight learns its fate from its own connection.
-        closed: (loss) => receiver.retire(ended = loss),
+        closed: (loss) => receiver.retire(loss),
       });
     },
     async close() {

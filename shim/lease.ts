@@ -18,6 +18,11 @@ export class Lease implements Channel {
     this.#onStderr = onStderr;
   }
 
+  /** Why it is over, once it is. */
+  get end(): Loss | undefined {
+    return this.#end;
+  }
+
   listen(receiver: Receiver): void {
     const end = (loss: Loss): void => void (this.#finish(loss) && receiver.closed(loss));
     this.#link.carry<LeaseEvent>(receiver, ({ stderr, retire, closed, pong }) => {
@@ -42,12 +47,11 @@ export class Lease implements Channel {
     this.#link.control(notice);
   }
 
-  /** Resolves with nothing once the daemon has been heard from after this call, or with its end. */
-  async confirm(): Promise<Loss | undefined> {
+  /** Resolves once the daemon has been heard from after this call, or the lease has ended. */
+  async confirm(): Promise<void> {
     const ping = ++this.#pings;
     this.tell({ ping });
     while (this.#pongs < ping && !this.#end) await this.#heard.wait();
-    return this.#end;
   }
 
   close(): Promise<void> {

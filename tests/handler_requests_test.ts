@@ -1,8 +1,9 @@
 /** Which requests `McpHandler` takes, and how it refuses the rest. */
 import { assert, assertEquals, assertStringIncludes } from "@std/assert";
 import { MAX_FRAME_BYTES } from "../mcp/wire/frame.ts";
+import { MODERN } from "./support/client.ts";
 import { emptyResult, handlerTest } from "./support/handler.ts";
-import { messagesOf, MODERN, statusOf } from "./support/http.ts";
+import { messagesOf, statusOf } from "./support/http.ts";
 import { forEachSeed } from "./support/random.ts";
 
 handlerTest("only 2025-03-26 has batches", {}, async ({ connect }) => {

@@ -9,6 +9,7 @@
  * generation's calls, until it is answered or cancelled; and it leaves a generation for the queue
  * only if it provably did not run, or if running it twice means nothing (initialize, listen).
  */
+import { STABLE_MS } from "../wire/backoff.ts";
 import { failureOf, Loss } from "../wire/channel.ts";
 import { ErrorCode, errorFor, partsOf, rewrite } from "../wire/frame.ts";
 import type {
@@ -36,8 +37,6 @@ import { Conversation } from "./conversation.ts";
 import { Questions } from "./questions.ts";
 import { type RecoveryPolicy, RetrySchedule } from "./retry_schedule.ts";
 
-/** A channel or listen stream that lasts this long was not a failed attempt. */
-const STABLE_MS = 10_000;
 /** Stops a request that every new channel refuses from causing handshakes for ever. */
 const MAX_RETURNS = 4;
 const OWN = -1;

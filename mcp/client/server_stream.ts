@@ -1,4 +1,5 @@
 /** The GET stream on which a legacy server sends what belongs to no request. */
+import { STABLE_MS } from "../wire/backoff.ts";
 import type { Sink } from "../wire/channel.ts";
 import { type EventSink, readEvents } from "./event_stream.ts";
 import { isEventStream, isSuccess } from "./http.ts";
@@ -7,8 +8,6 @@ import { explain, SessionEnded, Unsent } from "./http_errors.ts";
 import { type HttpSession, resumePause } from "./http_session.ts";
 import { isFinalStatus, Rejection } from "./rejection.ts";
 
-/** A stream that lasts this long was not a failed attempt. */
-const STABLE_MS = 10_000;
 const NOT_IMPLEMENTED = 501;
 
 /**

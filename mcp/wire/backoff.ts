@@ -8,6 +8,9 @@ export interface Backoff {
   readonly jitter: number;
 }
 
+/** A channel or stream that lasts this long was not a failed attempt. */
+export const STABLE_MS = 10_000;
+
 /** How long to wait after `failures` attempts in a row have failed. */
 export function backoffDelay(backoff: Backoff, failures: number): number {
   if (failures === 0) return 0;

@@ -102,8 +102,7 @@ export class ChildChannel implements Channel {
     const ready = (): Pressure => {
       const flooded = lines > FLOOD_LINES && !this.#ending;
       lines = 0;
-      return this.#pressure() ??
-        (flooded ? delay(0) : undefined);
+      return this.#pressure() ?? (flooded ? delay(0) : undefined);
     };
     const onward = { send: (frame: Frame) => this.#receiver?.send(frame), ready };
     const sink = frameSink(onward, this, ({ text }) => this.#options.onNoise(text));

@@ -4,6 +4,14 @@ import { createInterface } from "node:readline";
 import { PATIENCE_MS, until } from "./until.ts";
 
 export const META = "io.modelcontextprotocol/";
+export const MODERN = "2026-07-28";
+
+/** The `_meta` of `params`, with what a modern request needs. */
+export const modernMeta = ({ _meta }) => ({
+  [META + "protocolVersion"]: MODERN,
+  [META + "clientCapabilities"]: {},
+  ..._meta,
+});
 
 export class Client {
   /** Every line of stdout, in order. */
@@ -41,12 +49,7 @@ export class Client {
 
   /** `params`, with the metadata that a modern request needs. */
   envelope(params = {}) {
-    if (!this.modern) return params;
-    const required = {
-      [META + "protocolVersion"]: "2026-07-28",
-      [META + "clientCapabilities"]: {},
-    };
-    return { ...params, _meta: { ...required, ...params._meta } };
+    return this.modern ? { ...params, _meta: modernMeta(params) } : params;
   }
 
   /** The response to `id`, whether result or error. Abandoning the promise is harmless. */

@@ -1,9 +1,8 @@
 /** A Streamable HTTP client that hides nothing of what it receives. */
 import { createParser } from "eventsource-parser";
-import { META } from "./client.ts";
+import { META, modernMeta } from "./client.ts";
 import { until } from "./until.ts";
 
-export const MODERN = "2026-07-28";
 export const POST_HEADERS = {
   "accept": "application/json, text/event-stream",
   "content-type": "application/json",
@@ -81,11 +80,7 @@ export class HttpClient {
 
   /** Sends a request of the modern era, with its metadata and its standard headers. */
   modern(method, params = {}, { headers, ...init } = {}) {
-    const _meta = {
-      [META + "protocolVersion"]: MODERN,
-      [META + "clientCapabilities"]: {},
-      ...params._meta,
-    };
+    const _meta = modernMeta(params);
     headers = {
       "mcp-protocol-version": _meta[META + "protocolVersion"],
       "mcp-method": method,
